@@ -8,24 +8,24 @@ from .api.predict import predict as predict
 from .api.segment import segment as segment
 from .api.study import study as study
 from .api.train import train as train
+from .cohort.cases import find_cases as find_cases
 from .cohort.run import Run as Run
 from .errors import LungfeatError as LungfeatError
 from .features.density import density_features as density_features
 from .features.encoder.inference import load_encoder as load_encoder
 from .features.radiomics.engine import radiomics_features as radiomics_features
-from .io.cases import find_cases as find_cases
 from .io.masks import read_mask as read_mask
 from .io.masks import write_mask as write_mask
 from .io.scans import read_scan as read_scan
 from .io.scans import write_scan as write_scan
-from .io.tables import read_table as read_table
 from .learn.classifier import FusionClassifier as FusionClassifier
 from .learn.fusion import BlockFusion as BlockFusion
 from .learn.lasso import LassoSelector as LassoSelector
-from .learn.store import load_model as load_model
+from .model.store import load_model as load_model
 from .phantom import chest_phantom as chest_phantom
 from .scan import Mask as Mask
 from .scan import Scan as Scan
 from .segmenter.models import load_segmenter as load_segmenter
+from .tables import read_table as read_table
 
 __version__: str

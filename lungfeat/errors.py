@@ -1,11 +1,32 @@
 """Errors that a user can act on. Each message says what is wrong, where, and what to do."""
 
 import importlib
+import re
+from collections.abc import Collection
 from types import ModuleType
+
+_OPTION = re.compile(r"(?<![^\s(])(?:--[a-z][a-z-]*|-[oj]\b)")
+_SHORT = {"-o": "output", "-j": "jobs"}
 
 
 class LungfeatError(Exception):
-    """Bad usage or input. The command line prints the message and exits with status 2."""
+    """Bad usage or input. The command line prints the message and exits with status 2.
+
+    Messages are written with the command line's options, and `message` always holds them so.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+    def name_arguments(self, arguments: Collection[str]) -> None:
+        """Spell the options that are among a Python function's `arguments` as that function does."""
+
+        def spell(option: re.Match[str]) -> str:
+            name = _SHORT.get(option[0], option[0][2:].replace("-", "_"))
+            return f"`{name}`" if name in arguments else option[0]
+
+        self.args = (_OPTION.sub(spell, self.args[0]),)
 
 
 class ScanError(LungfeatError):

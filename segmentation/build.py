@@ -5,8 +5,8 @@ from pathlib import Path
 
 import typer
 
+from lungfeat.atomic import atomic_file
 from lungfeat.device import choose_devices
-from lungfeat.io.atomic import atomic_file
 from lungfeat.io.weights import SHIPPED
 from lungfeat.segmenter.examples import Example
 from lungfeat.segmenter.native import ResUNet

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from lungfeat.api.extract import extract
-from lungfeat.api.jobs import Result
 from lungfeat.api.predict import predict
 from lungfeat.api.train import train
+from lungfeat.api.training import Result
 from lungfeat.cohort.run import Run
 from lungfeat.errors import LungfeatError
 from lungfeat.io.scans import write_scan
-from lungfeat.io.tables import write_table
 from lungfeat.phantom import chest_phantom
+from lungfeat.tables import write_table
 
 logger = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from lungfeat.cohort.batch import Compute, fill_run
+from lungfeat.cohort.cases import Case, find_cases
 from lungfeat.cohort.folder import RunFolder, Shard
 from lungfeat.cohort.recipe import BLOCKS, Recipe, encoder_settings, parse_blocks
 from lungfeat.cohort.run import RECIPE_FILE, Run
 from lungfeat.errors import LungfeatError, WeightsError
 from lungfeat.features.encoder.identity import PAPER_BOX, PUBLISHED, UNTRAINED
 from lungfeat.features.radiomics.settings import RadiomicsSettings
-from lungfeat.io.cases import Case, find_cases
-from lungfeat.io.identifiers import IdSource
+from lungfeat.identifiers import IdSource
 from lungfeat.segmenter.models import describe_segmenter
 
 logger = logging.getLogger(__name__)

@@ -10,14 +10,13 @@ from typing import get_args
 import pandas as pd
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
+from lungfeat.atomic import atomic_file
+from lungfeat.cohort.cases import Case, find_cases
+from lungfeat.cohort.manifests import is_manifest
 from lungfeat.cohort.run import Run
 from lungfeat.device import choose_devices
 from lungfeat.errors import LungfeatError
-from lungfeat.io.atomic import atomic_file
-from lungfeat.io.cases import Case, find_cases
-from lungfeat.io.identifiers import safe_id
-from lungfeat.io.manifests import is_manifest
-from lungfeat.io.tables import find_column, optional_column, read_table
+from lungfeat.identifiers import safe_id
 from lungfeat.notebook import notebook_html
 from lungfeat.report.finetune import verdict, write_finetune_report
 from lungfeat.scan import Scheme
@@ -25,6 +24,7 @@ from lungfeat.segmenter.finetuning import Study, compare, fit, held_out_dice
 from lungfeat.segmenter.labelled import check_cases, common_convention, held_out_ids
 from lungfeat.segmenter.models import Segmenter, load_segmenter, read_network
 from lungfeat.segmenter.native import ResUNet
+from lungfeat.tables import find_column, optional_column, read_table
 
 logger = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from lungfeat.api.jobs import Job, Result
 from lungfeat.api.train import fusion_entry
+from lungfeat.api.training import Job, Result
 from lungfeat.errors import LungfeatError
-from lungfeat.learn.models import METHODS
+from lungfeat.evaluation.models import METHODS
 from lungfeat.report.fusion_study import audit_table, grid_sections, grid_table
 from lungfeat.studies.fusion import WIDE, choose_classifiers, run_grid, studied_blocks
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from lungfeat.cohort.cases import find_entries
+from lungfeat.cohort.inventory import Entry, make_ids_unique
+from lungfeat.cohort.manifests import is_manifest
 from lungfeat.errors import LungfeatError, ScanError
-from lungfeat.io.cases import find_entries
+from lungfeat.identifiers import IdSource, colliding
 from lungfeat.io.grids import Layout
-from lungfeat.io.identifiers import IdSource, colliding
-from lungfeat.io.inventory import Entry, make_ids_unique
-from lungfeat.io.manifests import is_manifest
 from lungfeat.io.scans import open_scan_volume
-from lungfeat.io.tables import read_table, write_table
+from lungfeat.tables import read_table, write_table
 
 if TYPE_CHECKING:
     from lungfeat.io.dicom.stacks import Stack

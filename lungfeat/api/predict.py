@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lungfeat.errors import LungfeatError, TableError
-from lungfeat.io.tables import Table, as_table, read_table, write_table
-from lungfeat.learn.prediction import UNTRAINED, predict_rows
-from lungfeat.learn.store import Model, load_model
+from lungfeat.model.prediction import UNTRAINED, predict_rows
+from lungfeat.model.store import Model, load_model
+from lungfeat.tables import Table, as_table, read_table, write_table
 
 if TYPE_CHECKING:
     from lungfeat.cohort.run import Run
-    from lungfeat.io.identifiers import IdSource
+    from lungfeat.identifiers import IdSource
 
 logger = logging.getLogger(__name__)
 

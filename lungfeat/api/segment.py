@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lungfeat.cohort.cases import Case, find_cases
+from lungfeat.cohort.outputs import Output
 from lungfeat.device import choose_devices
 from lungfeat.errors import LungfeatError, ScanError
-from lungfeat.io.cases import Case, find_cases
-from lungfeat.io.identifiers import IdSource
+from lungfeat.identifiers import IdSource
 from lungfeat.io.masks import write_mask
 from lungfeat.io.scans import read_scan, write_scan
 from lungfeat.io.volumes import volume_suffix
 from lungfeat.progress import track
 from lungfeat.segmenter.models import Segmenter, load_segmenter
-from lungfeat.segmenter.outputs import Output
 from lungfeat.segmenter.quality import assess
 
 if TYPE_CHECKING:

@@ -7,14 +7,15 @@ import importlib
 import os
 import pkgutil
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from lungfeat.api.jobs import Job, Result, TrainOptions, start_job
+from lungfeat.api.training import Job, Result, start_job
 from lungfeat.errors import LungfeatError, import_extra
-from lungfeat.io.tables import Table
-from lungfeat.learn.experiment import Experiment
+from lungfeat.evaluation.experiment import Experiment
+from lungfeat.options.training import TrainOptions
 from lungfeat.report.studies.common import choice_section, contest_of
 from lungfeat.studies.recipe import BASELINE, RIDGE_BASELINE, Plan, Recipe
+from lungfeat.tables import Table
 
 if TYPE_CHECKING:
     from lungfeat.cohort.run import Run
@@ -55,7 +56,9 @@ def study(
         from lungfeat.api.fusion_study import fusion_study
 
         own, shared = _divide(options, FUSION_OPTIONS, name)
-        return fusion_study(start_job(run, table, label, output, shared), **own)
+        return fusion_study(
+            start_job(run, table, output, TrainOptions.from_arguments(shared | {"label": label})), **own
+        )
     if name not in STUDIES:
         raise LungfeatError(f"There is no study {name!r}. The studies are fusion, {', '.join(STUDIES)}.")
     path, title, libraries = STUDIES[name]
@@ -70,25 +73,25 @@ def study(
         shared = _three_way_split(shared)
     for library in libraries:
         import_extra(library, "studies")
-    job = start_job(run, table, label, output, shared)
+    job = start_job(run, table, output, TrainOptions.from_arguments(shared | {"label": label}))
     untrained = job.run is not None and job.run.untrained_encoder
     return _tabular_study(
         job, kind(dataset=job.dataset, settings=job.settings, untrained=untrained, **own), title
     )
 
 
-def _divide(options: dict[str, Any], own: Sequence[str], name: str) -> tuple[dict[str, Any], TrainOptions]:
+def _divide(options: dict[str, Any], own: Sequence[str], name: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The study's own options, and those that it shares with `train`."""
     given = {key: value for key, value in options.items() if value is not None}
-    if unknown := sorted(set(given) - set(own) - set(TrainOptions.__annotations__)):
+    if unknown := sorted(set(given) - set(own) - set(TrainOptions.parameters())):
         raise LungfeatError(
             f"The {name} study has no option {', '.join(unknown)}. It takes those of train, and {', '.join(own)}."
         )
     shared = {key: value for key, value in given.items() if key not in own}
-    return {key: value for key, value in given.items() if key in own}, cast(TrainOptions, shared)
+    return {key: value for key, value in given.items() if key in own}, shared
 
 
-def _three_way_split(shared: TrainOptions) -> TrainOptions:
+def _three_way_split(shared: dict[str, Any]) -> dict[str, Any]:
     if shared.get("holdout") or shared.get("leave_site_out") or shared.get("repeats", 1) != 1:
         raise LungfeatError(
             "--split makes one 7:2:1 split. Leave out --holdout, --repeats and --leave-site-out."

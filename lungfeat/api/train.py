@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-from lungfeat.api.jobs import Job, Result, TrainOptions, start_job
-from lungfeat.io.tables import Table
-from lungfeat.learn.models import METHODS, block_positions, fusion_model
+from lungfeat.api.training import Job, Result, start_job
+from lungfeat.evaluation.models import METHODS, block_positions, fusion_model
+from lungfeat.options.base import public
+from lungfeat.options.training import TrainOptions
+from lungfeat.tables import Table
 
 if TYPE_CHECKING:
     from lungfeat.cohort.run import Run
 
 
+@public
 def train(
     run: str | os.PathLike[str] | Run | None = None,
     *,
     table: Table,
-    label: str,
     output: str | os.PathLike[str],
-    **options: Unpack[TrainOptions],
+    options: TrainOptions,
 ) -> Result:
     """Fit the fusion model, score it on rows that it has not seen, and save it with a report.
 
@@ -29,14 +31,10 @@ def train(
         A run folder from `extract`. Without one, the table's columns are the only predictors.
     table
         A file or a DataFrame, with a row for each patient or visit.
-    label
-        The column to predict.
     output
         The model folder. A model that is already there is replaced; anything else is refused.
-    **options
-        As on the command line, such as ``positive="yes"``, ``block=["pft=pft_*"]`` or ``cv=10``.
     """
-    job = start_job(run, table, label, output, options)
+    job = start_job(run, table, output, options)
     experiment = job.experiment(fusion_entry(job))
     return job.deliver(
         experiment, title=f"Fusion model of {job.dataset.schema.label}", methods=METHODS[job.settings.preset]

@@ -19,7 +19,7 @@ def main() -> None:
     try:
         app(prog_name="lungfeat")
     except (LungfeatError, OSError) as error:
-        logger.error("Error: %s", error)
+        logger.error("Error: %s", error.message if isinstance(error, LungfeatError) else error)
         sys.exit(2)
     finally:
         gc.freeze()  # nor is there any point in sifting them on the way out

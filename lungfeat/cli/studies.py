@@ -5,7 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from lungfeat.cli.app import app
-from lungfeat.cli.modelling import training_command
+from lungfeat.cli.modelling import ModelFolder, RunFolder, TrainingTable
+from lungfeat.cli.options import takes
+from lungfeat.options.training import TrainOptions
 
 studies = typer.Typer(help="Run one of the five papers' studies on your data.", no_args_is_help=True)
 app.add_typer(studies, name="study")
@@ -24,30 +26,44 @@ Deliver = Annotated[
 ]
 
 
-def _run(name: str, shared: dict[str, Any], **own: Any) -> None:
+def _run(name: str, run: RunFolder, **options: Any) -> None:
     from lungfeat.api.study import study
 
-    study(name, **shared, **own)
+    study(name, run, **options)
 
 
 @studies.command()
-@training_command
+@takes(TrainOptions)
 def fusion(
-    shared: dict[str, Any],
+    table: TrainingTable,
+    output: ModelFolder,
+    run: RunFolder = None,
     with_density: Annotated[bool, _option("Make densitometry a block too.", None, "--with-density")] = False,
     leakage_audit: Annotated[
         bool, _option("Also show how selecting on all rows would inflate the score.", None, "--leakage-audit")
     ] = False,
     classifier: Annotated[list[str] | None, _option("Only these of the eight classifiers.", "NAME")] = None,
+    **shared: Any,
 ) -> None:
     """Original, Lasso and PCA features of each set of blocks, under eight classifiers."""
-    _run("fusion", shared, with_density=with_density, leakage_audit=leakage_audit, classifiers=classifier)
+    _run(
+        "fusion",
+        run,
+        table=table,
+        output=output,
+        **shared,
+        with_density=with_density,
+        leakage_audit=leakage_audit,
+        classifiers=classifier,
+    )
 
 
 @studies.command()
-@training_command
+@takes(TrainOptions)
 def staging(
-    shared: dict[str, Any],
+    table: TrainingTable,
+    output: ModelFolder,
+    run: RunFolder = None,
     oversampler: Annotated[str, _option("smote or adasyn.", "NAME")] = "smote",
     majority: Annotated[
         float | None, _option("Cut the largest class to this times the next.", "RATIO")
@@ -63,12 +79,16 @@ def staging(
     selector: Selector = "paper",
     pca: Pca = False,
     deliver: Deliver = None,
+    **shared: Any,
 ) -> None:
     """Stages of unequal size: resampling, six classifiers and three ways to select columns."""
     own = {"oversampler": oversampler, "majority": majority, "share": share, "correlation": correlation}
     _run(
         "staging",
-        shared,
+        run,
+        table=table,
+        output=output,
+        **shared,
         **own,
         rescale=rescale,
         each_subset=each_subset,
@@ -79,9 +99,11 @@ def staging(
 
 
 @studies.command()
-@training_command
+@takes(TrainOptions)
 def stacking(
-    shared: dict[str, Any],
+    table: TrainingTable,
+    output: ModelFolder,
+    run: RunFolder = None,
     shap_threshold: Annotated[
         float, _option("Drop columns below this share of the top SHAP.", "SHARE")
     ] = 0.02,
@@ -89,16 +111,29 @@ def stacking(
     selector: Selector = "paper",
     pca: Pca = False,
     deliver: Deliver = None,
+    **shared: Any,
 ) -> None:
     """SHAP selection, and a stack that picks its members among ten candidates."""
     own = {"shap_threshold": shap_threshold, "shap_drop": shap_drop}
-    _run("stacking", shared, **own, selector=selector, pca=pca, deliver=deliver)
+    _run(
+        "stacking",
+        run,
+        table=table,
+        output=output,
+        **shared,
+        **own,
+        selector=selector,
+        pca=pca,
+        deliver=deliver,
+    )
 
 
 @studies.command("risk-score")
-@training_command
+@takes(TrainOptions)
 def risk_score(
-    shared: dict[str, Any],
+    table: TrainingTable,
+    output: ModelFolder,
+    run: RunFolder = None,
     points: Annotated[str | None, _option("regression, or importance as in the paper.", "METHOD")] = None,
     levels: Annotated[
         int | None, _option("Levels of a measurement: 5, or 4 with the paper's preset.", "N")
@@ -111,16 +146,29 @@ def risk_score(
     selector: Selector = "paper",
     pca: Pca = False,
     deliver: Deliver = None,
+    **shared: Any,
 ) -> None:
     """Risk factors with odds ratios, three classifiers, and a point score with its card and calculator."""
     own = {"points": points, "levels": levels, "bins": bins, "alpha": alpha, "split": split}
-    _run("risk-score", shared, **own, selector=selector, pca=pca, deliver=deliver)
+    _run(
+        "risk-score",
+        run,
+        table=table,
+        output=output,
+        **shared,
+        **own,
+        selector=selector,
+        pca=pca,
+        deliver=deliver,
+    )
 
 
 @studies.command()
-@training_command
+@takes(TrainOptions)
 def ensemble(
-    shared: dict[str, Any],
+    table: TrainingTable,
+    output: ModelFolder,
+    run: RunFolder = None,
     top: Annotated[int | None, _option("Columns that each selector names, and that are kept.", "N")] = None,
     min_votes: Annotated[int | None, _option("Keep the columns with this many votes instead.", "N")] = None,
     eliminate: Annotated[list[str] | None, _option("Select by dropping these, with no vote.", "GLOB")] = None,
@@ -132,12 +180,16 @@ def ensemble(
     selector: Selector = "paper",
     pca: Pca = False,
     deliver: Deliver = None,
+    **shared: Any,
 ) -> None:
     """A vote of six selectors, eleven tuned learners, weighted soft voting and stacking."""
     selection = {"top": top, "min_votes": min_votes, "eliminate": eliminate, "selector": selector, "pca": pca}
     _run(
         "ensemble",
-        shared,
+        run,
+        table=table,
+        output=output,
+        **shared,
         **selection,
         outlier_z=outlier_z,
         smote=smote,

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from lungfeat.cohort.cases import Case
 from lungfeat.cohort.cluster import connect, run_on_cluster
 from lungfeat.cohort.folder import RunFolder, Shard
 from lungfeat.cohort.pool import place_workers, run_locally
@@ -16,7 +17,6 @@ from lungfeat.cohort.tables import write_tables
 from lungfeat.cohort.tasks import Job, Task, commit
 from lungfeat.errors import LungfeatError
 from lungfeat.features.radiomics.settings import RadiomicsSettings
-from lungfeat.io.cases import Case
 from lungfeat.machine import prefer_huge_pages
 from lungfeat.progress import track
 from lungfeat.segmenter.models import load_segmenter

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from lungfeat.atomic import PARTIAL_PREFIX, atomic_file
+from lungfeat.cohort.cases import Case
 from lungfeat.cohort.recipe import BLOCKS, Recipe, digest
 from lungfeat.cohort.record import Record
 from lungfeat.errors import LungfeatError
-from lungfeat.io.atomic import PARTIAL_PREFIX, atomic_file
-from lungfeat.io.cases import Case
 from lungfeat.io.weights import cache_folder, sha256
 from lungfeat.segmenter.models import Segmenter
 

@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from lungfeat.atomic import atomic_file
 from lungfeat.errors import LungfeatError, WeightsError
 from lungfeat.features.encoder.identity import NOISE, UNTRAINED, describe_encoder, parse_box
-from lungfeat.io.atomic import atomic_file
 from lungfeat.segmenter.models import describe_segmenter
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lungfeat.atomic import atomic_file
 from lungfeat.cohort.recipe import Recipe
-from lungfeat.io.atomic import atomic_file
 
 logger = logging.getLogger(__name__)
 

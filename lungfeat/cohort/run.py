@@ -10,13 +10,13 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from lungfeat.cohort.cases import Case
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.recipe import BLOCKS, Recipe
 from lungfeat.cohort.tables import NUMBER_COLUMNS
 from lungfeat.errors import LungfeatError
-from lungfeat.io.cases import Case
-from lungfeat.io.tables import read_table
 from lungfeat.notebook import notebook_html
+from lungfeat.tables import read_table
 
 RECIPE_FILE = "extraction.json"  # in a model's folder
 

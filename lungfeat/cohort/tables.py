@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lungfeat import __version__
+from lungfeat.atomic import atomic_file
 from lungfeat.cohort.folder import TABLES, RunFolder
 from lungfeat.cohort.recipe import BLOCKS, Recipe, digest
 from lungfeat.cohort.record import Record
 from lungfeat.features.encoder.identity import feature_names
-from lungfeat.io.atomic import atomic_file
-from lungfeat.io.tables import write_table
 from lungfeat.io.weights import sha256
+from lungfeat.tables import write_table
 
 NUMBER_COLUMNS = ("severity", "thickness_mm", "kvp", "pixel_mm", "step_mm")
 COLUMNS = (

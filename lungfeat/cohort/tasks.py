@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lungfeat.atomic import atomic_file
+from lungfeat.cohort.cases import Case
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
-from lungfeat.io.atomic import atomic_file
-from lungfeat.io.cases import Case
 
 
 @dataclass(frozen=True)

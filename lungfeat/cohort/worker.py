@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from lungfeat.cohort.folder import RunFolder
+from lungfeat.cohort.preview import render_preview
 from lungfeat.cohort.record import Record
 from lungfeat.cohort.stages import Stages
 from lungfeat.cohort.tasks import Job, Outcome, Task
@@ -20,7 +21,6 @@ from lungfeat.features.density import density_features
 from lungfeat.io.masks import read_mask, write_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import Mask, Scan, Scheme
-from lungfeat.segmenter.preview import render_preview
 from lungfeat.segmenter.quality import assess
 
 if TYPE_CHECKING:

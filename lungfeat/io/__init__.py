@@ -1,1 +1,1 @@
-"""Reading and writing scans, masks, tables and weight files."""
+"""Reading and writing scans, masks and weight files."""

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.errors import ScanError
-from lungfeat.io.cases import Case
 from lungfeat.io.grids import Layout, is_placeholder, source_layout
 from lungfeat.io.hounsfield import PADDING_HU, check_chest, check_units, pad_with_air, rescale
+from lungfeat.io.sources import ScanSource
 from lungfeat.io.volumes import Volume, open_volume, write_volume
 from lungfeat.scan import Acquisition, Scan
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lungfeat.io.dicom.stacks import Stack
 
 
-def read_scan(source: Case | str | os.PathLike[str], *, lungs: bool = True) -> Scan:
+def read_scan(source: ScanSource | str | os.PathLike[str], *, lungs: bool = True) -> Scan:
     """Read one CT in Hounsfield units, with axes (z, y, x) and the padding set to air.
 
     Parameters
@@ -29,7 +29,7 @@ def read_scan(source: Case | str | os.PathLike[str], *, lungs: bool = True) -> S
     lungs
         Whether to refuse a scan that shows no lungs.
     """
-    case = source if isinstance(source, Case) else Case("", Path(source))
+    case = source if isinstance(source, ScanSource) else ScanSource(image=Path(source))
     if case.problem:
         raise ScanError(case.problem)
     stack = case.find_stack()

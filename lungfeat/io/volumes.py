@@ -13,8 +13,8 @@ import numpy as np
 from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
+from lungfeat.atomic import atomic_file
 from lungfeat.errors import LungfeatError, ScanError
-from lungfeat.io.atomic import atomic_file
 from lungfeat.io.grids import check_grid
 from lungfeat.io.limits import check_size
 from lungfeat.scan import Grid

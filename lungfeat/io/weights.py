@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lungfeat.atomic import atomic_file
 from lungfeat.errors import WeightsError
-from lungfeat.io.atomic import atomic_file
 
 if TYPE_CHECKING:
     import torch

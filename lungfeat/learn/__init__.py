@@ -1,1 +1,1 @@
-"""Estimators and the evaluation routine."""
+"""scikit-learn estimators on arrays."""

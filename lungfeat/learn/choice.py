@@ -11,10 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lungfeat.learn.fitting import fit_model, probabilities, threshold_of
+from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.forms.base import Form, freeze
 from lungfeat.learn.fusion import READING
 from lungfeat.learn.metrics import LOSSES, decide, defined_mean, score_predictions
-from lungfeat.learn.splits import stratified_folds
 
 
 class BestOf(ClassifierMixin, BaseEstimator):

@@ -9,8 +9,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lungfeat.learn.folds import Rows, stratified_folds
 from lungfeat.learn.metrics import decide
-from lungfeat.learn.splits import Rows, stratified_folds
 
 
 def read_rows(estimator: Any, X: ArrayLike, y: Any = "no_validation", **options: Any) -> Any:

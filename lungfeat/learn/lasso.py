@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.lasso_path import lasso_paths, penalties
-from lungfeat.learn.splits import stratified_folds
 
 
 class LassoSelector(SelectorMixin, BaseEstimator):

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lungfeat.learn import curves
+from lungfeat.evaluation import curves
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.metrics import scored_classes
-from lungfeat.learn.scored import Scored
 from lungfeat.report.page import COLOURS, plot_style
 
 GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.metrics import LABELS
-from lungfeat.learn.scored import Scored
 from lungfeat.report.curves import draw_roc, short
 from lungfeat.report.page import plot_style
 from lungfeat.report.sections import Caution, Item, Plot, Section, Table

@@ -17,7 +17,7 @@ import pandas as pd
 from markupsafe import Markup
 
 import lungfeat
-from lungfeat.io.atomic import atomic_file
+from lungfeat.atomic import atomic_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

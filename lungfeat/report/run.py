@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from lungfeat.cohort.preview import MIME, PANEL
 from lungfeat.report.page import plot_style, write_page
-from lungfeat.segmenter.preview import MIME, PANEL
 from lungfeat.segmenter.quality import CHECKS
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from lungfeat.io.tables import write_table
 from lungfeat.report.page import figure_bytes, image_html, write_page
+from lungfeat.tables import write_table
 
 
 @dataclass(frozen=True)

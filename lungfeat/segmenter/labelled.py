@@ -1,21 +1,26 @@
 """Checking a user's scans and masks before training, and splitting them by patient."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
 
 from lungfeat.errors import LungfeatError, MaskError, ScanError
-from lungfeat.io.cases import Case
 from lungfeat.io.masks import read_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.progress import track
 from lungfeat.scan import LEFT, LOBES, RIGHT, Mask, Scan, Scheme, bounding_box
 from lungfeat.segmenter.network import Convention
 from lungfeat.segmenter.quality import DENSE_ABOVE_HU, assess
+
+if TYPE_CHECKING:
+    from lungfeat.cohort.cases import Case
 
 logger = logging.getLogger(__name__)
 

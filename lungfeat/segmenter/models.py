@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lungfeat.atomic import atomic_file
 from lungfeat.errors import ScanError, WeightsError
 from lungfeat.io import weights
-from lungfeat.io.atomic import atomic_file
 from lungfeat.scan import Scan, Scheme
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
+from lungfeat.atomic import atomic_file
 from lungfeat.device import network_dtype
-from lungfeat.io.atomic import atomic_file
 from lungfeat.progress import track
 from lungfeat.segmenter.augment import Augmenter, Sample, plain_sample
 from lungfeat.segmenter.examples import Example

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.models import block_positions
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.ensembles import Arm, Calibrated, FoldStacking, SoftVoting
 from lungfeat.learn.ensembles.learners import stock, variants
 from lungfeat.learn.ensembles.panel import Preparation
-from lungfeat.learn.experiment import Experiment
-from lungfeat.learn.models import block_positions
 from lungfeat.learn.sampling import OutlierTrimmer, Rebalance
-from lungfeat.learn.scored import Scored
 from lungfeat.learn.selectors import VoteSelector
-from lungfeat.learn.splits import Design
-from lungfeat.learn.tabular.predictors import matching
+from lungfeat.options.training import Design
 from lungfeat.studies.recipe import BASELINE, DELIVERED, Plan, Recipe, choice_words, require, suffixed
+from lungfeat.tables.predictors import matching
 
 LEARNERS = ("RF", "MLP", "KNN", "SVM", "SGD", "DT", "GBDT", "LightGBM", "XGBoost", "ET", "AdaBoost")
 WEIGHTS = {"RF": 5, "MLP": 1, "XGBoost": 1, "ET": 3, "GBDT": 1, "LightGBM": 2, "AdaBoost": 2}

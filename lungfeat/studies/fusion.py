@@ -20,17 +20,17 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from lungfeat.errors import LungfeatError
-from lungfeat.learn.dataset import Dataset
-from lungfeat.learn.evaluation import Problem, fit_quietly
-from lungfeat.learn.experiment import Experiment, harmoniser
+from lungfeat.evaluation.crossvalidation import Problem, fit_quietly
+from lungfeat.evaluation.design import Split
+from lungfeat.evaluation.experiment import Experiment, harmoniser
+from lungfeat.evaluation.models import block_positions, paper_mlp
+from lungfeat.evaluation.parallel import run_tasks
+from lungfeat.evaluation.scored import Fold, Scored
 from lungfeat.learn.fitting import fit_model, widen
 from lungfeat.learn.forms.basic import class_probabilities
 from lungfeat.learn.fusion import BlockFusion
 from lungfeat.learn.metrics import decide
-from lungfeat.learn.models import block_positions, paper_mlp
-from lungfeat.learn.parallel import run_tasks
-from lungfeat.learn.scored import Fold, Scored
-from lungfeat.learn.splits import Split
+from lungfeat.tables.dataset import Dataset
 
 CLASSIFIERS = ("MLP", "SVM", "RF", "KNN", "DT", "GB", "LDA", "LR")
 # Each experiment, and the parts of a block that it uses.

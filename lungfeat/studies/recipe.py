@@ -7,17 +7,17 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from lungfeat.errors import LungfeatError
-from lungfeat.io.tables.names import fold
-from lungfeat.learn.dataset import Dataset
+from lungfeat.evaluation.crossvalidation import evaluate
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment, harmoniser
+from lungfeat.evaluation.models import block_positions, logistic_baseline, ridge_logistic
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.ensembles import Arm, Contest
 from lungfeat.learn.ensembles.panel import Preparation
-from lungfeat.learn.evaluation import evaluate
-from lungfeat.learn.experiment import LOGISTIC, Experiment, Settings, harmoniser
 from lungfeat.learn.fusion import BlockFusion, Blocks
-from lungfeat.learn.models import block_positions, logistic_baseline, ridge_logistic
-from lungfeat.learn.scored import Scored
 from lungfeat.learn.selectors import Shortlist
-from lungfeat.learn.splits import Design
+from lungfeat.options.training import Design, Settings
+from lungfeat.tables.dataset import Dataset
+from lungfeat.tables.names import fold
 
 DELIVERED = "Delivered model"
 BASELINE, RIDGE_BASELINE = "Logistic baseline", "Ridge baseline"

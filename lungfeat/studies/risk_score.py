@@ -11,23 +11,24 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterSampler
 
 from lungfeat.errors import LungfeatError, TableError
-from lungfeat.io.tables.names import fold, listing
+from lungfeat.evaluation.crossvalidation import evaluate_splits
+from lungfeat.evaluation.design import make_splits
+from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.models import block_positions
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.ensembles import Arm, Contest, ConvNet
 from lungfeat.learn.ensembles.learners import stock
 from lungfeat.learn.ensembles.panel import Preparation
-from lungfeat.learn.evaluation import evaluate_splits
-from lungfeat.learn.experiment import Experiment
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.points import WithPoints
 from lungfeat.learn.lasso import LassoSelector
-from lungfeat.learn.models import block_positions
 from lungfeat.learn.points import PointScore, RiskFactors, youden_cutoff
-from lungfeat.learn.scored import Scored
 from lungfeat.learn.selectors import RiskFactorSelector
-from lungfeat.learn.splits import Design
-from lungfeat.learn.tabular.options import split_pair
-from lungfeat.learn.tabular.predictors import matching
+from lungfeat.options.data import split_pair
+from lungfeat.options.training import Design
 from lungfeat.studies.recipe import DELIVERED, Plan, Recipe, choice_words, require
+from lungfeat.tables.names import fold, listing
+from lungfeat.tables.predictors import matching
 
 SAME_VARIABLES, FOREST, CNN = "Logistic on the factors", "Tuned RF", "CNN"
 CARD, PAPER_POINTS = "Point score", "Points by importance"
@@ -108,9 +109,9 @@ class RiskScore(Recipe):
             return {}
         problem, whole = replace(experiment.problem, shuffle={}), experiment.delivered.folds[0].split
         rest = whole.test
-        last = Design(holdout=1 / 3, repeats=1, seed=self.seed).splits(problem.y[rest], problem.groups[rest])[
-            0
-        ]
+        last = make_splits(
+            Design(holdout=1 / 3, repeats=1, seed=self.seed), problem.y[rest], problem.groups[rest]
+        )[0]
         scored = evaluate_splits(plan.models, problem, [whole._replace(test=np.arange(len(problem.y)))])
         return {
             part: {

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.ensembles import Arm, ForestAdaBoost, SoftVoting, SwarmSVM
 from lungfeat.learn.ensembles.learners import stock
 from lungfeat.learn.ensembles.panel import Preparation
-from lungfeat.learn.experiment import Experiment
 from lungfeat.learn.fusion import BlockFusion
 from lungfeat.learn.sampling import OVERSAMPLERS, Rebalance
-from lungfeat.learn.scored import Scored
 from lungfeat.learn.selectors import CorrelationSelector, ImportanceSelector, IntegratedSelector
 from lungfeat.learn.selectors.importance import WEIGHTINGS
 from lungfeat.studies.recipe import DELIVERED, Plan, Recipe, choice_words, require, suffixed

@@ -3,10 +3,10 @@ from typer.testing import CliRunner
 
 from lungfeat.api.inspect import inspect
 from lungfeat.cli import app
+from lungfeat.cohort.cases import find_cases
 from lungfeat.errors import LungfeatError
-from lungfeat.io.cases import find_cases
 from lungfeat.io.scans import read_scan
-from lungfeat.io.tables import read_table, write_table
+from lungfeat.tables import read_table, write_table
 from tests.io.samples import SECRETS, chest_labels, ct_slices, localiser, save_dicom, save_volume
 
 

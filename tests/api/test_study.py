@@ -14,14 +14,15 @@ import lungfeat
 from lungfeat.api.study import STUDIES
 from lungfeat.cli import app
 from lungfeat.errors import LungfeatError
-from lungfeat.learn.dataset import DataOptions, build_dataset
-from lungfeat.learn.experiment import Settings
 from lungfeat.learn.forms.base import freeze
+from lungfeat.options.data import DataOptions
+from lungfeat.options.training import Settings
 from lungfeat.studies.ensemble import Ensemble
 from lungfeat.studies.risk_score import RiskScore
 from lungfeat.studies.stacking import Stacking
 from lungfeat.studies.staging import Staging
-from tests.learn.tabular.cohort import Scans, build, clinic
+from lungfeat.tables.dataset import build_dataset
+from tests.tables.cohort import Scans, build, clinic
 
 MARKUP = "<b>$x$</b>"  # a column's name
 OPTIONS = {

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from lungfeat.learn.dataset import DataOptions, build_dataset
-from lungfeat.learn.evaluation import Problem, evaluate
-from lungfeat.learn.models import block_positions, fusion_model, logistic_baseline, ridge_logistic
-from lungfeat.learn.splits import Design
+from lungfeat.evaluation.crossvalidation import Problem, evaluate
+from lungfeat.evaluation.models import block_positions, fusion_model, logistic_baseline, ridge_logistic
+from lungfeat.options.data import DataOptions
+from lungfeat.options.training import Design
+from lungfeat.tables.dataset import build_dataset
 from tests.learn.cohorts import fusion_cohort
 from tests.realdata import data_file
 

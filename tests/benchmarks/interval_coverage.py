@@ -10,9 +10,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from lungfeat.evaluation.crossvalidation import Problem, evaluate
 from lungfeat.learn.classifier import FusionClassifier
-from lungfeat.learn.evaluation import Problem, evaluate
-from lungfeat.learn.splits import Design
+from lungfeat.options.training import Design
 
 ROWS = 80
 # Signal, columns, model and design.

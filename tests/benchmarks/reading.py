@@ -15,7 +15,7 @@ import numpy as np
 import pydicom
 import SimpleITK
 
-from lungfeat.io.cases import find_cases
+from lungfeat.cohort.cases import find_cases
 from lungfeat.io.masks import read_mask, write_mask
 from lungfeat.io.scans import read_scan
 from tests.benchmarks.timing import fastest

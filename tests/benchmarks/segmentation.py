@@ -9,13 +9,13 @@ import numpy as np
 import torch
 import typer
 
+from lungfeat.cohort.preview import render_preview
 from lungfeat.io.scans import read_scan
 from lungfeat.phantom import chest_phantom
 from lungfeat.segmenter.examples import Example
 from lungfeat.segmenter.lungmask import LungmaskUNet
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.network import Convention
-from lungfeat.segmenter.preview import render_preview
 from lungfeat.segmenter.quality import assess
 from lungfeat.segmenter.scores import dice
 from lungfeat.segmenter.training import Schedule, train

@@ -16,10 +16,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from lungfeat.api.study import STUDIES, study
-from lungfeat.learn.dataset import DataOptions, build_dataset
+from lungfeat.evaluation.design import make_splits
 from lungfeat.learn.ensembles.learners import stock
-from lungfeat.learn.splits import Design
+from lungfeat.options.data import DataOptions
+from lungfeat.options.training import Design
 from lungfeat.studies.stacking import CANDIDATES
+from lungfeat.tables.dataset import build_dataset
 from tests.realdata import data_file
 
 LOGISTIC = "Logistic regression"
@@ -78,7 +80,7 @@ def brfss(output):
         "stacking", output, beside=["Ordinary stacking", *CANDIDATES], table=path, label=label, holdout=0.2
     )
     data = build_dataset(path, DataOptions(label))
-    _, train, test = Design(holdout=0.2, repeats=1).splits(data.y, data.groups)[0]
+    _, train, test = make_splits(Design(holdout=0.2, repeats=1), data.y, data.groups)[0]
     X, singles = data.X.to_numpy(), [scores[name] for name in CANDIDATES]
     for name in ("LightGBM", "CatBoost", "GBDT"):
         probability = stock(name, 0).fit(X[train], data.y[train]).predict_proba(X[test])[:, 1]

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lungfeat.learn.dataset import DataOptions, build_dataset
+from lungfeat.options.data import DataOptions
+from lungfeat.tables.dataset import build_dataset
 from tests.benchmarks.timing import timed
 
 

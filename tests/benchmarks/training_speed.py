@@ -17,8 +17,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.preprocessing import minmax_scale
 from threadpoolctl import threadpool_limits
 
+from lungfeat.evaluation.models import fusion_model
 from lungfeat.learn.lasso import LassoSelector
-from lungfeat.learn.models import fusion_model
 from tests.benchmarks.timing import timed
 from tests.learn.cohorts import as_table, fusion_cohort
 

@@ -3,7 +3,7 @@ import inspect
 import pandas as pd
 from typer.testing import CliRunner
 
-from lungfeat.api.jobs import TrainOptions
+from lungfeat.api.training import TrainOptions
 from lungfeat.cli import app, modelling
 from tests.learn.cohorts import as_table, fusion_cohort
 

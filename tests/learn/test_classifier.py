@@ -4,12 +4,13 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from lungfeat.evaluation.crossvalidation import evaluate
+from lungfeat.evaluation.models import block_positions, fusion_model, logistic_baseline, ridge_logistic
 from lungfeat.learn.classifier import FusionClassifier
-from lungfeat.learn.dataset import DataOptions, build_dataset
-from lungfeat.learn.evaluation import evaluate
 from lungfeat.learn.metrics import calibration
-from lungfeat.learn.models import block_positions, fusion_model, logistic_baseline, ridge_logistic
-from lungfeat.learn.splits import Design
+from lungfeat.options.data import DataOptions
+from lungfeat.options.training import Design
+from lungfeat.tables.dataset import build_dataset
 from tests.learn.cohorts import fusion_cohort
 from tests.realdata import data_file
 

@@ -13,11 +13,11 @@ from lungfeat.learn.ensembles import Arm, Contest
 from lungfeat.learn.ensembles.learners import stock
 from lungfeat.learn.ensembles.panel import Preparation
 from lungfeat.learn.ensembles.stacking import diverse, q_statistics
+from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.forms.base import freeze
 from lungfeat.learn.fusion import BlockFusion
 from lungfeat.learn.sampling import OutlierTrimmer, Rebalance
 from lungfeat.learn.selectors import Shortlist
-from lungfeat.learn.splits import stratified_folds
 
 X, Y = make_classification(240, 8, n_informative=4, flip_y=0.1, random_state=0)
 TREE = DecisionTreeClassifier(max_depth=3, random_state=0)

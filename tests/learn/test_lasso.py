@@ -4,8 +4,8 @@ from sklearn.linear_model import Lasso, LassoCV, MultiTaskLassoCV
 from sklearn.preprocessing import minmax_scale
 
 from lungfeat.learn import lasso_path
+from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.lasso import LassoSelector
-from lungfeat.learn.splits import stratified_folds
 from tests.learn.cohorts import correlated_block
 
 EXACT = {"tol": 1e-9, "max_iter": 100_000}

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lungfeat.cohort.cases import Case, find_cases
 from lungfeat.errors import LungfeatError
-from lungfeat.io.cases import Case, find_cases
 from lungfeat.io.masks import read_mask, write_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import Mask
@@ -66,7 +66,7 @@ def test_masks_of_mixed_kinds_are_refused(tmp_path, change, message):
 
 
 def labelled(case_id, scan_hash):
-    return Labelled(Case(case_id, Path()), "sides", (1, 2), True, (), scan_hash, "")
+    return Labelled(Case(case_id, image=Path()), "sides", (1, 2), True, (), scan_hash, "")
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from lungfeat.api.fusion_study import fusion_study
-from lungfeat.api.jobs import start_job
 from lungfeat.api.train import fusion_entry
+from lungfeat.api.training import start_job
 from lungfeat.errors import LungfeatError
 from lungfeat.learn.lasso import LassoSelector
 from lungfeat.studies.fusion import CLASSIFIERS, block_sets, choose_classifiers, run_grid

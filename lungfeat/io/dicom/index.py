@@ -11,7 +11,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from lungfeat.io.atomic import atomic_file
+from lungfeat.atomic import atomic_file
 from lungfeat.io.dicom.headers import Frame, read_frames
 from lungfeat.io.files import File, Opener
 from lungfeat.io.weights import cache_folder

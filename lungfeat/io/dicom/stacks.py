@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.errors import ScanError
+from lungfeat.identifiers import short_hash
 from lungfeat.io.dicom.headers import Frame, Tags, redact
 from lungfeat.io.dicom.pixels import PixelReader
 from lungfeat.io.grids import MAX_TILT_DEGREES, DicomGrid, Layout
 from lungfeat.io.hounsfield import AERATED_HU, PADDING_HU, enclosed_air
-from lungfeat.io.identifiers import short_hash
 from lungfeat.scan import AIR_HU, Acquisition
 
 SAME_POSITION_MM = 0.02

@@ -14,8 +14,8 @@ from lungfeat.learn.coded import CodedClassifier, learnable_folds
 from lungfeat.learn.ensembles.panel import Panel, Preparation, merit
 from lungfeat.learn.ensembles.stacking import PanelEnsemble
 from lungfeat.learn.fitting import findings_of
+from lungfeat.learn.folds import Rows
 from lungfeat.learn.forms.base import Form
-from lungfeat.learn.splits import Rows
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 
 from lungfeat.learn.fitting import fit_model, widen
+from lungfeat.learn.folds import Rows
 from lungfeat.learn.forms.base import Form, freeze
 from lungfeat.learn.forms.basic import Average, Beside, Chain, Projection
 from lungfeat.learn.metrics import (
@@ -23,7 +24,6 @@ from lungfeat.learn.metrics import (
     defined_mean,
     scored_classes,
 )
-from lungfeat.learn.splits import Rows
 
 
 def fit_learner(estimator: Any, X: NDArray, y: NDArray, groups: NDArray | None = None) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from lungfeat.learn.experiment import Experiment
+from lungfeat.evaluation.experiment import Experiment
 from lungfeat.learn.metrics import LABELS
-from lungfeat.learn.prediction import UNTRAINED
+from lungfeat.model.prediction import UNTRAINED
 from lungfeat.report.model.features import reliance
 from lungfeat.report.model.methods import design_phrase, methods
 from lungfeat.report.model.patients import patients

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lungfeat.learn.experiment import Experiment
+from lungfeat.evaluation.experiment import Experiment
 from lungfeat.learn.fitting import findings_of
 from lungfeat.report.curves import interval_figure, short
 from lungfeat.report.page import COLOURS, plot_style

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 import lungfeat
-from lungfeat.learn.experiment import Experiment
+from lungfeat.evaluation.experiment import Experiment
 from lungfeat.report.sections import Section, Table
 
 # What a checklist asks for, in which of the two, and where the answer is.

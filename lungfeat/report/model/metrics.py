@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lungfeat.learn.experiment import Experiment
+from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.metrics import LABELS, PER_CLASS
-from lungfeat.learn.scored import Scored
 from lungfeat.report.model.features import block_contributions
 from lungfeat.report.model.scanners import groupings, within
 

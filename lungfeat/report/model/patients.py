@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy import stats
 
-from lungfeat.learn.dataset import Dataset
 from lungfeat.learn.stats import chi_square
 from lungfeat.report.curves import GUIDE, short
 from lungfeat.report.page import plot_style
 from lungfeat.report.sections import Item, Plot, Section, Table
+from lungfeat.tables.dataset import Dataset
 
 WIDEST_DESCRIBED_BLOCK = 100
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from lungfeat.learn.experiment import Experiment, block_subsets
+from lungfeat.evaluation.experiment import Experiment, block_subsets
+from lungfeat.evaluation.scored import Difference, Scored
 from lungfeat.learn.metrics import LABELS, PER_CLASS, confusion
-from lungfeat.learn.prediction import probability_columns
-from lungfeat.learn.scored import Difference, Scored
+from lungfeat.model.prediction import probability_columns
 from lungfeat.report.curves import discrimination_figure, interval_figure, usefulness_figure
 from lungfeat.report.model.patients import cohort_table, flow_table
 from lungfeat.report.sections import Caution, Item, Plot, Section, Table

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lungfeat.learn.acquisition import protocols
-from lungfeat.learn.experiment import ACQUISITION, SITE, Experiment
-from lungfeat.learn.scored import Scored
+from lungfeat.evaluation.acquisition import protocols
+from lungfeat.evaluation.experiment import ACQUISITION, SITE, Experiment
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.stats import chi_square
 from lungfeat.report.model.performance import with_interval
 from lungfeat.report.sections import Item, Section, Table

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lungfeat.learn.dataset import Dataset
 from lungfeat.learn.forms.points import Factor, Points
-from lungfeat.learn.tabular.categories import TRUTH, level_key
 from lungfeat.report.page import render_page
+from lungfeat.tables.categories import TRUTH, level_key
+from lungfeat.tables.dataset import Dataset
 
 RISK_ROWS = 11
 

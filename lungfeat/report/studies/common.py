@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lungfeat.learn.dataset import Dataset
+from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.ensembles import Contest
-from lungfeat.learn.experiment import Experiment
 from lungfeat.learn.fitting import fit_model, parts
 from lungfeat.learn.metrics import LABELS
-from lungfeat.learn.scored import Scored
 from lungfeat.learn.selectors import Shortlist
 from lungfeat.report.sections import Section, Table
 from lungfeat.studies.recipe import Plan
+from lungfeat.tables.dataset import Dataset
 
 ALL_ROWS = "Computed on all rows, to describe them; each fold made its own selection."
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.learn.ensembles.learners import stock
-from lungfeat.learn.experiment import LOGISTIC, Experiment
 from lungfeat.learn.sampling import OutlierTrimmer
 from lungfeat.learn.selectors.vote import VOTERS
 from lungfeat.report.curves import discrimination_figure

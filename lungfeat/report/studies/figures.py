@@ -10,8 +10,8 @@ from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from lungfeat.learn.curves import calibration_curve
-from lungfeat.learn.scored import Scored
+from lungfeat.evaluation.curves import calibration_curve
+from lungfeat.evaluation.scored import Scored
 from lungfeat.report.curves import GUIDE, short
 from lungfeat.report.page import COLOURS, plot_style
 

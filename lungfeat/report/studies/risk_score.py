@@ -5,19 +5,19 @@ import pandas as pd
 from markupsafe import Markup
 from scipy.stats import chi2
 
-from lungfeat.learn.dataset import Dataset
-from lungfeat.learn.experiment import LOGISTIC, Experiment
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.learn.forms.points import Factor
 from lungfeat.learn.points import PointScore, RiskFactors
-from lungfeat.learn.prediction import UNTRAINED
 from lungfeat.learn.selectors import RiskFactorSelector
 from lungfeat.learn.stats import odds_ratio
+from lungfeat.model.prediction import UNTRAINED
 from lungfeat.report.model.performance import with_interval
 from lungfeat.report.sections import Item, Plot, Section, Table
 from lungfeat.report.studies import card, figures
 from lungfeat.report.studies.common import ALL_ROWS, Supplement, contest_of, score_table, yes_no
 from lungfeat.studies.recipe import Plan
 from lungfeat.studies.risk_score import CARD, SAME_VARIABLES, RiskScore
+from lungfeat.tables.dataset import Dataset
 
 METRICS = ("sensitivity", "specificity", "accuracy", "brier", "auc", "log_loss")
 LINKS = Markup(

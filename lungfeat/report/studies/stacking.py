@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from lungfeat.learn.experiment import LOGISTIC, Experiment
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.report.curves import roc_figure
 from lungfeat.report.model.performance import with_interval
 from lungfeat.report.sections import Item, Plot, Section, Table

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control, kruskal
 
-from lungfeat.learn.dataset import Dataset
-from lungfeat.learn.experiment import LOGISTIC, Experiment
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.learn.scaling import varying
 from lungfeat.report.curves import short
 from lungfeat.report.model.performance import with_interval
@@ -21,6 +20,7 @@ from lungfeat.report.studies.common import (
 )
 from lungfeat.studies.recipe import Plan
 from lungfeat.studies.staging import CORRELATION, IMPORTANCE, INTEGRATED, MODELS, NONE, RATIOS, Staging
+from lungfeat.tables.dataset import Dataset
 
 METRICS = ("accuracy", "precision", "sensitivity", "macro_f1", "auc")
 BOXES = 6

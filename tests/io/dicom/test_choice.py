@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lungfeat.io.dicom.index
+from lungfeat.cohort.cases import find_cases, find_entries
 from lungfeat.errors import LungfeatError
-from lungfeat.io.cases import find_cases, find_entries
 from lungfeat.io.scans import read_scan
 from tests.io.samples import (
     SECRETS,

@@ -12,8 +12,8 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
 
+from lungfeat.cohort.cases import find_cases
 from lungfeat.io import files
-from lungfeat.io.cases import find_cases
 from lungfeat.io.masks import read_mask, write_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import Acquisition, Mask

@@ -1,0 +1,70 @@
+"""The fusion model in its two presets, and the baselines."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from lungfeat.learn.choice import BestOf
+from lungfeat.learn.classifier import FusionClassifier
+from lungfeat.learn.fusion import BlockFusion, Blocks
+from lungfeat.learn.logistic import penalty
+
+if TYPE_CHECKING:
+    from lungfeat.tables.dataset import Dataset
+
+RIDGE_STRENGTHS = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # scikit-learn's C, the strongest penalty first
+
+# Each preset, as a report's methods describe it.
+METHODS = {
+    None: (
+        "Within each block, missing values were replaced by the median, and columns were centred on the median, "
+        "scaled by the interquartile range, compressed with tanh and standardised. Columns selected by the Lasso "
+        "(penalty by 10-fold cross-validation) were joined to the principal components that held 95% of the "
+        "block's variance. Selected columns were weighted by their Lasso coefficients, and each block's "
+        "components by their marginal likelihood. Up to ten multi-layer perceptrons (16 tanh units per output) "
+        "were trained, each on one inner fold's training rows and selection; the rows left out set the number "
+        "of training steps and a calibration slope, and the networks' log-odds were averaged. Classes were "
+        "not resampled."
+    ),
+    "paper": (
+        "Within each block, missing values were replaced by the median and columns were min-max scaled. Columns "
+        "selected by the Lasso (penalty by 10-fold cross-validation) were joined to the principal components "
+        "that held 95% of the block's variance, and passed to a multi-layer perceptron (256, 128 and 64 tanh "
+        "units; Adam; L2 penalty 0.0001; tolerance 0.0005; at most 1,000 epochs). Classes were not resampled."
+    ),
+}
+
+
+def block_positions(dataset: "Dataset") -> dict[str, NDArray[np.intp]]:
+    return {name: dataset.X.columns.get_indexer(columns) for name, columns in dataset.blocks.items()}
+
+
+def fusion_model(blocks: Blocks | None, preset: str | None = None, seed: int = 0) -> Any:
+    """Lasso and PCA features of every block, side by side, into an MLP."""
+    if preset == "paper":
+        return make_pipeline(BlockFusion(blocks, random_state=seed), paper_mlp(seed))
+    return FusionClassifier(blocks, random_state=seed)
+
+
+def paper_mlp(seed: int) -> MLPClassifier:
+    return MLPClassifier((256, 128, 64), activation="tanh", tol=5e-4, max_iter=1000, random_state=seed)
+
+
+def logistic_baseline() -> Pipeline:
+    """scikit-learn's default logistic regression on standardised columns."""
+    return make_pipeline(_standardised(None), LogisticRegression(max_iter=1000))
+
+
+def ridge_logistic(blocks: Blocks | None = None) -> Pipeline:
+    """Logistic regression on standardised columns, with its penalty chosen by inner cross-validation."""
+    candidates = {f"C={C:g}": LogisticRegression(**penalty(C), max_iter=1000) for C in RIDGE_STRENGTHS}
+    return make_pipeline(_standardised(blocks), BestOf(candidates, metric="log_loss", cv=3))
+
+
+def _standardised(blocks: Blocks | None) -> BlockFusion:
+    """Turning to all the principal axes changes no ridge fit, and leaves no more columns than rows."""
+    return BlockFusion(blocks, local=None, summary=1.0, scaling="standard")

@@ -1,0 +1,1 @@
+"""A saved model: storing it, predicting and explaining."""

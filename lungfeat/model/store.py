@@ -1,0 +1,111 @@
+"""A model as JSON and arrays. Loading one builds the registered forms and runs nothing from the files."""
+
+import dataclasses
+import hashlib
+import os
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+import lungfeat
+from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.batches import Batches
+from lungfeat.learn.forms.base import Form, decode, encode
+from lungfeat.model.folder import read_manifest, replacing
+from lungfeat.model.profile import Profile
+from lungfeat.tables.schema import Prepared, Schema
+
+ARRAYS = "arrays.safetensors"
+CHECK_ROWS = 4
+CHECK_TOLERANCE = 1e-5
+
+# Published models that `predict` applies by name, as "module:function".
+NAMED_MODELS = {"coal-copd": "lungfeat.model.published:coal_copd"}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted predictor, with what it needs to read new patients."""
+
+    schema: Schema
+    form: Form
+    threshold: float = 0.5
+    description: str = ""
+    profile: Profile | None = None
+    batches: Batches | None = None  # if it harmonises
+    untrained_encoder: bool = False
+
+    def inputs(self, rows: Prepared) -> NDArray[np.float64]:
+        return self.batches.append_to(rows) if self.batches else rows.X.to_numpy()
+
+
+@contextmanager
+def saving(model: Model, folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder for more files. They and the model replace the one in `folder` together."""
+    arrays: dict[str, NDArray] = {}
+    rows = _check_rows(model)
+    parts = {"form": model.form, "profile": model.profile, "check": (rows, model.form.apply(rows))}
+    encoded = encode(parts, arrays)["dict"]
+    content = safetensors.numpy.save(arrays)
+    manifest = {
+        "written_by": lungfeat.__version__,
+        "description": model.description,
+        "threshold": model.threshold,
+        "untrained_encoder": model.untrained_encoder,
+        "batches": model.batches and dataclasses.asdict(model.batches),
+        "arrays_sha256": hashlib.sha256(content).hexdigest(),
+        **encoded,
+        "schema": model.schema.to_json(),
+    }
+    with replacing(folder, manifest) as scratch:
+        (scratch / ARRAYS).write_bytes(content)
+        yield scratch
+
+
+def load_model(model: str | os.PathLike[str]) -> Model:
+    """Open a model folder, or a published model by name, and check that it predicts as when it was saved."""
+    folder = Path(model)
+    if str(model) in NAMED_MODELS and not folder.exists():
+        return pkgutil.resolve_name(NAMED_MODELS[str(model)])()
+    if not folder.exists():
+        names = "".join(f", or {name}" for name in NAMED_MODELS)
+        raise LungfeatError(f"There is no model at {folder}. Give the folder that train wrote{names}.")
+    manifest = read_manifest(folder)
+    try:
+        return _rebuild(manifest, (folder / ARRAYS).read_bytes())
+    except (FileNotFoundError, LookupError, TypeError, ValueError, AttributeError, SafetensorError) as error:
+        raise LungfeatError(
+            f"The model in {folder} is damaged ({error}). Restore it from a copy, or train it again."
+        ) from error
+
+
+def _rebuild(manifest: dict[str, Any], content: bytes) -> Model:
+    if hashlib.sha256(content).hexdigest() != manifest["arrays_sha256"]:
+        raise ValueError(f"{ARRAYS} is not the file that was saved")
+    arrays = safetensors.numpy.load(content)
+    form, profile, (rows, expected) = (
+        decode(manifest[part], arrays) for part in ("form", "profile", "check")
+    )
+    if not np.allclose(form.apply(rows), expected, rtol=0, atol=CHECK_TOLERANCE):
+        raise ValueError("its check rows no longer give the predictions that were saved")
+    batches = manifest["batches"] and Batches(**decode({"dict": manifest["batches"]}, {}))
+    schema, threshold = Schema.from_json(manifest["schema"]), float(manifest["threshold"])
+    return Model(
+        schema, form, threshold, manifest["description"], profile, batches, manifest["untrained_encoder"]
+    )
+
+
+def _check_rows(model: Model) -> NDArray[np.float64]:
+    if model.profile is None:
+        rows = np.random.default_rng(0).random((CHECK_ROWS, len(model.schema.features)))
+    else:
+        rows = model.profile.synthetic_rows(CHECK_ROWS)
+    return np.column_stack([rows, np.arange(CHECK_ROWS) - 1]) if model.batches else rows
