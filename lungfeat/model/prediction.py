@@ -11,14 +11,14 @@ from lungfeat.learn.metrics import decide, scored_classes
 from lungfeat.model.explain import contributions, describe
 from lungfeat.model.store import Model
 from lungfeat.progress import track
-from lungfeat.tables.schema import Prepared
+from lungfeat.tables.schema import NewRows
 
 UNTRAINED = "The CNN features come from an untrained encoder, which is for demonstrations and tests only."
 CELLS_AT_ONCE = 2**23
 EXPLAINED_AT_ONCE = 64  # rows
 
 
-def predict_rows(model: Model, rows: Prepared, *, explain: bool = False) -> pd.DataFrame:
+def predict_rows(model: Model, rows: NewRows, *, explain: bool = False) -> pd.DataFrame:
     """One row of results for each of `rows`, in order. A row with a problem has no prediction."""
     ok = np.flatnonzero(rows.problems == "")
     X, classes = model.inputs(rows)[ok], np.array(model.schema.classes, dtype=object)
@@ -46,11 +46,11 @@ def probability_columns(probability: NDArray, classes: Sequence[str]) -> dict[st
     return {f"probability{suffixes[code]}": probability[:, code] for code in scored_classes(len(classes))}
 
 
-def _warnings(model: Model, rows: Prepared) -> list[str]:
+def _warnings(model: Model, rows: NewRows) -> list[str]:
     unusual = model.profile.remarks(rows) if model.profile else [[] for _ in rows.ids]
     flags = [""] * len(rows.ids) if rows.cases is None else rows.cases["flags"].fillna("")
     return [
-        "; ".join(filter(None, [own, *remarks, flag and f"mask flags: {flag.replace(';', ', ')}"]))
+        "; ".join(filter(None, [own, *remarks, flag and f"scan flags: {flag.replace(';', ', ')}"]))
         for own, remarks, flag in zip(rows.warnings, unusual, flags, strict=True)
     ]
 

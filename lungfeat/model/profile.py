@@ -13,7 +13,7 @@ from lungfeat.learn.scaling import quantiles, varying
 
 if TYPE_CHECKING:
     from lungfeat.tables.dataset import Dataset
-    from lungfeat.tables.schema import Prepared
+    from lungfeat.tables.schema import NewRows
 
 LEAST_LIMIT = float(np.log(2))  # one value that lies a whole training range beyond that range
 MARGIN = 3  # times the distance that 95% of training rows keep from the others
@@ -51,7 +51,7 @@ class Profile(Form):
     def apply(self, X: NDArray) -> NDArray:
         return _overshoot(X, self.low, self.high)
 
-    def remarks(self, rows: "Prepared") -> list[list[str]]:
+    def remarks(self, rows: "NewRows") -> list[list[str]]:
         """For each row, the ways in which it is unlike the training rows."""
         X = rows.X.to_numpy()
         found: list[list[str]] = [[] for _ in X]
@@ -65,7 +65,7 @@ class Profile(Form):
                 found[row].append(f"unseen {kind}: {names[row]}")
         return found
 
-    def _unseen(self, rows: "Prepared") -> list[tuple[str, NDArray, NDArray[np.bool_]]]:
+    def _unseen(self, rows: "NewRows") -> list[tuple[str, NDArray, NDArray[np.bool_]]]:
         checks = []
         if rows.cases is not None and self.scanners:
             scanner, protocol = scanners(rows.cases), protocols(rows.cases)

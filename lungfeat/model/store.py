@@ -6,11 +6,12 @@ import os
 import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
@@ -21,7 +22,7 @@ from lungfeat.evaluation.batches import Batches
 from lungfeat.learn.forms.base import Form, decode, encode
 from lungfeat.model.folder import read_manifest, replacing
 from lungfeat.model.profile import Profile
-from lungfeat.tables.schema import Prepared, Schema
+from lungfeat.tables.schema import NewRows, Schema
 
 ARRAYS = "arrays.safetensors"
 CHECK_ROWS = 4
@@ -42,8 +43,11 @@ class Model:
     profile: Profile | None = None
     batches: Batches | None = None  # if it harmonises
     untrained_encoder: bool = False
+    extras: dict[str, Any] = field(default_factory=dict)  # whatever else its kind of outcome needs
+    dictionary: pd.DataFrame | None = None  # of the training table's columns
+    folder: Path | None = None  # where it was loaded from
 
-    def inputs(self, rows: Prepared) -> NDArray[np.float64]:
+    def inputs(self, rows: NewRows) -> NDArray[np.float64]:
         return self.batches.append_to(rows) if self.batches else rows.X.to_numpy()
 
 
@@ -53,7 +57,7 @@ def saving(model: Model, folder: Path) -> Iterator[Path]:
     arrays: dict[str, NDArray] = {}
     rows = _check_rows(model)
     parts = {"form": model.form, "profile": model.profile, "check": (rows, model.form.apply(rows))}
-    encoded = encode(parts, arrays)["dict"]
+    encoded = encode(parts | {"extras": model.extras}, arrays)["dict"]
     content = safetensors.numpy.save(arrays)
     manifest = {
         "written_by": lungfeat.__version__,
@@ -80,7 +84,7 @@ def load_model(model: str | os.PathLike[str]) -> Model:
         raise LungfeatError(f"There is no model at {folder}. Give the folder that train wrote{names}.")
     manifest = read_manifest(folder)
     try:
-        return _rebuild(manifest, (folder / ARRAYS).read_bytes())
+        return dataclasses.replace(_rebuild(manifest, (folder / ARRAYS).read_bytes()), folder=folder)
     except (FileNotFoundError, LookupError, TypeError, ValueError, AttributeError, SafetensorError) as error:
         raise LungfeatError(
             f"The model in {folder} is damaged ({error}). Restore it from a copy, or train it again."
@@ -97,10 +101,9 @@ def _rebuild(manifest: dict[str, Any], content: bytes) -> Model:
     if not np.allclose(form.apply(rows), expected, rtol=0, atol=CHECK_TOLERANCE):
         raise ValueError("its check rows no longer give the predictions that were saved")
     batches = manifest["batches"] and Batches(**decode({"dict": manifest["batches"]}, {}))
-    schema, threshold = Schema.from_json(manifest["schema"]), float(manifest["threshold"])
-    return Model(
-        schema, form, threshold, manifest["description"], profile, batches, manifest["untrained_encoder"]
-    )
+    schema, threshold = Schema.from_json(manifest["schema"]), manifest["threshold"]
+    untrained, extras = manifest["untrained_encoder"], decode(manifest.get("extras", {"dict": {}}), arrays)
+    return Model(schema, form, threshold, manifest["description"], profile, batches, untrained, extras)
 
 
 def _check_rows(model: Model) -> NDArray[np.float64]:

@@ -52,6 +52,19 @@ class Dataset:
     left_out: pd.DataFrame  # id, reason
     notes: tuple[str, ...]
     patients: dict[str, frozenset[object]] = field(default_factory=dict, repr=False)  # by column; never shown
+    time: NDArray[np.float64] | None = None  # of follow-up, for survival
+    screens: tuple[str, ...] = ()  # sentences for the methods text
+    grouped_by: tuple[str, ...] = ()
+    dictionary: pd.DataFrame | None = None
+
+    @property
+    def first_visits(self) -> NDArray[np.intp]:
+        """The position of each patient's earliest row."""
+        return np.sort(np.unique(self.groups, return_index=True)[1])
+
+    @property
+    def outcome(self) -> str:
+        return self.schema.outcome
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -72,6 +85,7 @@ class Dataset:
             self,
             X=self.X.iloc[at].reset_index(drop=True),
             y=self.y[at],
+            time=None if self.time is None else self.time[at],
             ids=self.ids[at],
             groups=self.groups[at],
             site=None if self.site is None else self.site[at],
@@ -226,6 +240,7 @@ def _assemble(
         left_out=cohort.ledger.left_out(),
         notes=(*cohort.ledger.sentences(), *cohort.reading.sentences(), *cohort.notes),
         patients={name: frozenset(keys) - {None} for name, keys in cohort.patients.items()},
+        grouped_by=tuple(cohort.patients),
     )
 
 

@@ -79,3 +79,15 @@ def glob_columns(pattern: str, names: Sequence[str]) -> list[str]:
         return [exact[pattern]]
     matches = re.compile(fnmatch.translate(fold(pattern))).match
     return [name for name in names if matches(fold(name))]
+
+
+def matching(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
+    """The names that any pattern matches. One that matches nothing is a slip, and would leave a leak in."""
+    found = []
+    for pattern in patterns:
+        if not (matches := glob_columns(pattern, names)):
+            raise TableError(
+                f"--{option} {pattern!r} matches no column. The columns are {listing(names, 15)}."
+            )
+        found += matches
+    return found

@@ -9,26 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions, split_pair
 from lungfeat.tables import leaks, personal
-from lungfeat.tables.names import fold, glob_columns, listing
+from lungfeat.tables.names import fold, glob_columns, matching
 from lungfeat.tables.run import RunTables
 from lungfeat.tables.variables import Reading, Values, Variable, infer_variable
 
 DEFAULT_BLOCK = "clinical"
-
-
-def matching(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
-    """The names that any pattern matches. One that matches nothing is a slip, and would leave a leak in."""
-    found = []
-    for pattern in patterns:
-        if not (matches := glob_columns(pattern, names)):
-            raise TableError(
-                f"--{option} {pattern!r} matches no column. The columns are {listing(names, 15)}."
-            )
-        found += matches
-    return found
 
 
 def missing_codes(

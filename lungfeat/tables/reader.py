@@ -21,7 +21,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
 
-def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_table(path: str | os.PathLike[str], encoding: str | None = None) -> pd.DataFrame:
     """Read a CSV, TSV, spreadsheet or Parquet file. `FILE.xlsx#SHEET` names a sheet.
 
     Cells stay text, so IDs keep their zeros; only Parquet's numbers keep their type. Empty cells are
@@ -33,7 +33,7 @@ def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
             return _read_parquet(file)
         if file.suffix.lower() in WORKBOOKS:
             return layout.text_frame(sources.sheet_rows(file, sheet), ragged=False)
-        return layout.text_frame(sources.text_rows(file), ragged=True)
+        return layout.text_frame(sources.text_rows(file, encoding), ragged=True)
     except TableError as error:
         raise TableError(f"{file.name}: {error}") from error
     except UnicodeError:

@@ -19,17 +19,18 @@ from lungfeat.tables.numbers import decimal_mark
 from lungfeat.tables.run import RunTables
 from lungfeat.tables.variables import Reading, Variable, read_variable
 
-__all__ = ["Prepared", "Schema", "Variable"]
+__all__ = ["NewRows", "Schema", "Variable"]
 
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
+_OUTCOME_FIELDS = ("outcome", "label_title", "label_unit", "time_column", "time_unit")
 NO_VALUES = "Every predictor is missing"
 UNKNOWN_SITE = "(not stated)"
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class NewRows:
     """New rows for a model: the table's rows in order, then any scans that the table lacks."""
 
     X: pd.DataFrame
@@ -52,6 +53,33 @@ class Schema:
     id_column: str | None = None
     site_column: str | None = None
     complete: bool = False  # whether a row needs every value, as where no training rows can fill a gap
+    outcome: str = "classes"  # or ordinal, continuous, survival
+    label_title: str = ""
+    label_unit: str = ""
+    class_names: tuple[str, ...] = ()
+    time_column: str | None = None
+    time_unit: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label_title", self.label_title or self.label)
+        object.__setattr__(self, "class_names", self.class_names or self.classes)
+
+    def variable_of(self, feature: str) -> Variable | None:
+        """The variable that a column of X comes from, or None for a run's feature."""
+        return self._owners.get(feature)
+
+    @cached_property
+    def _owners(self) -> dict[str, Variable]:
+        return {feature: variable for variable in self.variables for feature in variable.features}
+
+    def caption(self, feature: str) -> str:
+        """A column of X as a reader should see it."""
+        if (variable := self.variable_of(feature)) is None:
+            return feature
+        if variable.levels is None:
+            return variable.caption
+        level = variable.levels.index(feature.removeprefix(f"{variable.name}="))
+        return f"{variable.title}: {variable.level_names[level]}"
 
     @property
     def positive(self) -> str | None:
@@ -92,6 +120,7 @@ class Schema:
             "id_column": self.id_column,
             "site_column": self.site_column,
             "complete": self.complete,
+            **{name: getattr(self, name) for name in _OUTCOME_FIELDS},
         }
 
     @classmethod
@@ -100,15 +129,20 @@ class Schema:
             raise LungfeatError("This model was saved by a newer lungfeat. Upgrade lungfeat to use it.")
         variables = tuple(map(_variable, data["variables"]))
         names = (data["id_column"], data["site_column"], data.get("complete", False))
-        return cls(data["label"], tuple(data["classes"]), variables, data["run_columns"], *names)
+        return cls(
+            data["label"],
+            tuple(data["classes"]),
+            variables,
+            data["run_columns"],
+            *names,
+            **{name: data[name] for name in _OUTCOME_FIELDS if name in data},
+        )
 
     def frame(self, parts: list[NDArray[np.float64]]) -> pd.DataFrame:
         """X from arrays of shape (features, rows)."""
         return pd.DataFrame(np.ascontiguousarray(np.concatenate(parts).T), columns=self.features, copy=False)
 
-    def prepare(
-        self, table: Table | None, run: RunTables | None = None, *, id: str | None = None
-    ) -> Prepared:
+    def prepare(self, table: Table | None, run: RunTables | None = None, *, id: str | None = None) -> NewRows:
         """Read new patients. Columns may come in any order and letter case; others are ignored."""
         if table is None and self.variables:
             needed = listing(variable.name for variable in self.variables)
@@ -157,7 +191,7 @@ class Schema:
         values = np.concatenate(parts)
         return np.where(np.isfinite(values), values, np.nan)
 
-    def _table_rows(self, frame: pd.DataFrame, id_column: str | None) -> Prepared:
+    def _table_rows(self, frame: pd.DataFrame, id_column: str | None) -> NewRows:
         reading = Reading(decimal_mark(column for _, column in frame.items()))
         parts, warnings = [np.empty((0, len(frame)))], np.full(len(frame), "", dtype=object)
         problems = warnings.copy()
@@ -178,7 +212,7 @@ class Schema:
         problems[np.isnan(features).all(axis=0) & (not self.run_columns)] = NO_VALUES
         site = optional_column(frame, self.site_column) if self.site_column else None
         shown = id_column is not None and not joining.is_private(frame[id_column])
-        return Prepared(
+        return NewRows(
             X=pd.DataFrame(
                 np.ascontiguousarray(features.T), columns=self.features[: len(features)], copy=False
             ),
@@ -190,7 +224,7 @@ class Schema:
             cases=None,
         )
 
-    def _with_scans(self, rows: Prepared, ids: pd.Series, run: RunTables) -> Prepared:
+    def _with_scans(self, rows: NewRows, ids: pd.Series, run: RunTables) -> NewRows:
         positions, problems = joining.join(joining.id_texts(ids), run, private=joining.is_private(ids))
         lone = np.setdiff1d(np.arange(len(run.cases)), positions)
         lone_problems = joining.scan_problems(run)[lone]
@@ -201,7 +235,7 @@ class Schema:
             rows.X.reindex(range(len(case_ids))).to_numpy(np.float64).T,
             self.scan_features(run, list(case_ids)),
         ]
-        return Prepared(
+        return NewRows(
             X=self.frame(parts),
             ids=np.concatenate([rows.ids, case_ids[len(positions) :]]),
             id_column=rows.id_column,

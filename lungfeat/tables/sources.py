@@ -18,6 +18,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from lungfeat.errors import TableError
 from lungfeat.tables import limits
 from lungfeat.tables.names import listing, match_names
+from lungfeat.tables.text import decode
 
 logger = logging.getLogger(__name__)
 
@@ -37,9 +38,9 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
-def text_rows(path: Path) -> Iterator[Row]:
+def text_rows(path: Path, encoding: str | None) -> Iterator[Row]:
     """The rows of a CSV or TSV file, which may be gzipped or alone in a zip."""
-    data = _unpacked(path)
+    data = decode(_unpacked(path), encoding).encode()
     delimiter = _delimiter(data)
     limits.check_shape(data.count(b"\n"), 1)
     if (cells := data.count(delimiter.encode())) > limits.MAX_CELLS:

@@ -36,6 +36,17 @@ class Variable:
     unit: str = ""  # if the cells spelled it out
     fraction: bool = False  # no value was above 2, so 65% means 0.65
     ticked: bool = False  # every filled cell was a tick, so an empty one means no
+    title: str = ""
+    level_names: tuple[str, ...] = ()  # what to show for each level, or for 0 and 1
+    range: tuple[float, float] | None = None  # of the training rows, rounded outwards
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", self.title or self.name)
+        object.__setattr__(self, "level_names", self.level_names or self.levels or ())
+
+    @property
+    def caption(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
 
     @property
     def features(self) -> list[str]:
