@@ -17,6 +17,7 @@ from lungfeat.errors import LungfeatError, WeightsError
 from lungfeat.features.encoder.identity import PAPER_BOX, PUBLISHED, UNTRAINED
 from lungfeat.features.radiomics.settings import RadiomicsSettings
 from lungfeat.identifiers import IdSource
+from lungfeat.options.scans import ComputeOptions, ReadingOptions
 from lungfeat.segmenter.models import describe_segmenter
 
 logger = logging.getLogger(__name__)
@@ -101,8 +102,13 @@ def extract_with_recipe(
     jobs: int | None = None,
     id_from: IdSource = "patient",
     interpolate_gaps: bool = False,
+    reading: ReadingOptions | None = None,
+    compute: ComputeOptions | None = None,
 ) -> Run:
     """Extract with the settings of the model in `folder`. `encoder` says where its encoder's weights are now."""
+    if reading and compute:
+        id_from, interpolate_gaps = reading.id_from or "patient", bool(reading.interpolate_gaps)
+        device, jobs = compute.device, compute.jobs
     stored = Recipe.read(Path(folder, RECIPE_FILE))
     segmenter = stored.segmenter_in(Path(folder))
     if segmenter is None:
