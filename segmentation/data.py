@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from lungfeat.io.masks import read_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import Scan
-from lungfeat.segmenter.examples import UNKNOWN
+from lungfeat.segmenter.training.examples import UNKNOWN
 from segmentation.labels import label_lungs
 
 Box = tuple[slice, slice, slice]
@@ -50,3 +51,11 @@ PATIENTS = (
     Patient("radiogenomics-r01-001", ("train/radiogenomics-r01-001.nii",)),
     Patient("tcga-de-a4ma", ("train/tcga-de-a4ma.nii",)),
 )
+
+CONTOURED = ("lctsc-s1-101", "lctsc-s1-103", "lctsc-s1-104", "lctsc-s3-012")
+LEFT_OUT_OF_TRIAL = ("lctsc-s1-104", "lctsc-s3-012")  # the two on which the first phase's weights do worst
+
+
+def read_contoured(folder: Path) -> tuple[Scan, NDArray[np.uint8]]:
+    scan = read_scan(folder / "ct.nii")
+    return scan, read_mask(folder / "lungs.nii.gz", scan, scheme="sides").labels

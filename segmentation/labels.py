@@ -29,7 +29,7 @@ def label_lungs(scan: Scan) -> NDArray[np.uint8]:
     box = bounding_box(air)
     hu, air = hu[box], air[box]
     depth_mm = (
-        np.stack([ndimage.distance_transform_edt(_fill_small_holes(a, pixel_mm)) for a in air]) * pixel_mm
+        np.stack([ndimage.distance_transform_edt(fill_small_holes(a, pixel_mm)) for a in air]) * pixel_mm
     )
     markers = _lung_cores(depth_mm > CORE_DEPTH_MM)
     lumen = _airways(hu, air, markers, step_mm, pixel_mm)
@@ -37,13 +37,13 @@ def label_lungs(scan: Scan) -> NDArray[np.uint8]:
     markers[lumen] = AIRWAY
     # Flooding from the markers meets on the brightest ridge: a bronchial wall, or the junction of the lungs.
     parts = watershed(hu, markers, mask=air)
-    near_lumen = ndimage.maximum_filter1d(np.stack([_grow(p, 4 / pixel_mm) for p in lumen]), 3, axis=0)
-    airways = np.stack([_grow(p, AIRWAY_WALL_MM / pixel_mm) for p in (parts == AIRWAY) & near_lumen])
+    near_lumen = ndimage.maximum_filter1d(np.stack([grown(p, 4 / pixel_mm) for p in lumen]), 3, axis=0)
+    airways = np.stack([grown(p, AIRWAY_WALL_MM / pixel_mm) for p in (parts == AIRWAY) & near_lumen])
     labels = np.zeros(scan.hu.shape, np.uint8)
     for side in (RIGHT, LEFT):
         aerated = np.stack([_without_specks(plane, pixel_mm) for plane in parts == side])
-        lung = _solid(aerated, pixel_mm) & ~airways & (parts != RIGHT + LEFT - side)
-        lung = np.stack([_without_specks(_fill_small_holes(p, pixel_mm), pixel_mm) for p in lung])
+        lung = solid(aerated, pixel_mm) & ~airways & (parts != RIGHT + LEFT - side)
+        lung = np.stack([_without_specks(fill_small_holes(p, pixel_mm), pixel_mm) for p in lung])
         labels[box][_largest(lung)] = side
     return labels
 
@@ -59,7 +59,7 @@ def _largest(mask: Binary) -> Binary:
     return pieces == np.bincount(pieces[mask]).argmax() if count else mask
 
 
-def _fill_small_holes(plane: Binary, pixel_mm: float) -> Binary:
+def fill_small_holes(plane: Binary, pixel_mm: float) -> Binary:
     return ~_without_specks(~plane, pixel_mm, area_mm2=150)
 
 
@@ -68,7 +68,7 @@ def _without_specks(plane: Binary, pixel_mm: float, area_mm2: float = 25) -> Bin
     return plane & (np.bincount(pieces.ravel()) * pixel_mm**2 >= area_mm2)[pieces]
 
 
-def _grow(plane: Binary, radius: float) -> Binary:
+def grown(plane: Binary, radius: float) -> Binary:
     return ndimage.distance_transform_edt(~plane) <= radius if plane.any() else plane
 
 
@@ -88,10 +88,10 @@ def _airways(hu: NDArray, air: Binary, cores: NDArray, step_mm: float, pixel_mm:
     for threshold in range(-960, -700, 20):
         lumen = ndimage.binary_opening(air & (hu < threshold), disc)
         pieces, _ = ndimage.label(lumen | seed)
-        grown = pieces == pieces[seed][0]
-        if grown.sum() * step_mm * pixel_mm**2 > LARGEST_LUMEN_MM3:
+        joined = pieces == pieces[seed][0]
+        if joined.sum() * step_mm * pixel_mm**2 > LARGEST_LUMEN_MM3:
             break
-        best = grown
+        best = joined
     return best
 
 
@@ -108,18 +108,18 @@ def _trachea_seed(air: Binary, cores: NDArray, step_mm: float, pixel_mm: float) 
     return seed
 
 
-def _solid(lung: Binary, pixel_mm: float) -> Binary:
+def solid(lung: Binary, pixel_mm: float, closing_mm: float = CLOSING_MM) -> Binary:
     """Take in vessels and lesions, but not the dome of the diaphragm."""
-    radius = CLOSING_MM / pixel_mm
+    radius = closing_mm / pixel_mm
     margin = int(radius) + 2
     box = bounding_box(lung)
     padded = np.pad(lung[box], ((0, 0), (margin, margin), (margin, margin)))
-    closed = np.stack([~_grow(~_grow(plane, radius), radius) | plane for plane in padded])
+    closed = np.stack([~grown(~grown(plane, radius), radius) | plane for plane in padded])
     lung_below = np.maximum.accumulate(closed, axis=0)
     for plane, below in zip(closed, lung_below, strict=True):
         holes, count = ndimage.label(ndimage.binary_fill_holes(plane) & ~plane)
         shares = ndimage.mean(below, holes, np.arange(1, count + 1))
         plane |= np.isin(holes, 1 + np.flatnonzero(shares > 0.5))
-    solid = np.zeros_like(lung)
-    solid[box] = closed[:, margin:-margin, margin:-margin]
-    return solid
+    whole = np.zeros_like(lung)
+    whole[box] = closed[:, margin:-margin, margin:-margin]
+    return whole

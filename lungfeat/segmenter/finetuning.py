@@ -10,7 +10,7 @@ import torch
 
 from lungfeat.progress import track
 from lungfeat.scan import Mask, Scan
-from lungfeat.segmenter.examples import Example
+from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.labelled import Labelled, read_pair
 from lungfeat.segmenter.lungmask import LungmaskUNet
 from lungfeat.segmenter.network import Network

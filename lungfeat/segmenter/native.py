@@ -14,9 +14,10 @@ from torch.nn import functional
 from lungfeat.device import network_dtype
 from lungfeat.errors import WeightsError
 from lungfeat.scan import LEFT, RIGHT, Mask, Scan, bounding_box
+from lungfeat.segmenter.body import body_window, without_padding
 from lungfeat.segmenter.cleanup import keep_main_pieces, merge_strays
 from lungfeat.segmenter.network import Convention, Network, Segmentation, State, doubt, in_batches
-from lungfeat.segmenter.planes import body_window, dilated, nearest, resized
+from lungfeat.segmenter.planes import dilated, nearest, resized
 from lungfeat.segmenter.resunet import (
     CHANNELS,
     EDGE_LOGIT,
@@ -106,12 +107,13 @@ class ResUNet(Network):
         return type(self)(state, convention, self.channels)
 
     def frames(self, scan: Scan, labels: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        hu = torch.from_numpy(scan.hu)
+        hu = without_padding(torch.from_numpy(scan.hu))
         rows, columns = body_window(hu)
         return resized(hu[:, rows, columns], shape), nearest(labels[:, rows, columns], shape)
 
     @torch.inference_mode()
     def segment(self, scan: Scan, hu: Tensor) -> Segmentation:
+        hu = without_padding(hu)
         rows, columns = body_window(hu)
         body = hu[:, rows, columns]
         network = FoldedResUNet(self.state, hu.device, network_dtype(hu.device))

@@ -12,7 +12,7 @@ import typer
 from lungfeat.cohort.preview import render_preview
 from lungfeat.io.scans import read_scan
 from lungfeat.phantom import chest_phantom
-from lungfeat.segmenter.examples import Example
+from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.lungmask import LungmaskUNet
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.network import Convention

@@ -4,12 +4,13 @@ import torch
 
 from lungfeat.phantom import chest_phantom
 from lungfeat.segmenter import training
-from lungfeat.segmenter.augment import Augmenter, plain_sample
-from lungfeat.segmenter.disease import Painter
-from lungfeat.segmenter.examples import UNKNOWN, Example
+from lungfeat.segmenter.training.augment import Augmenter, plain_sample
+from lungfeat.segmenter.training.disease import Painter
+from lungfeat.segmenter.training.examples import UNKNOWN, Example
 from lungfeat.segmenter.native import ResUNet
 from lungfeat.segmenter.network import Convention
-from lungfeat.segmenter.planes import body_window, resized
+from lungfeat.segmenter.body import body_window
+from lungfeat.segmenter.planes import resized
 from lungfeat.segmenter.training import Schedule, train
 from tests.segmenter.helpers import CPU
 

@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader, Dataset
 from lungfeat.atomic import atomic_file
 from lungfeat.device import network_dtype
 from lungfeat.progress import track
-from lungfeat.segmenter.augment import Augmenter, Sample, plain_sample
-from lungfeat.segmenter.examples import Example
+from lungfeat.segmenter.training.augment import Augmenter, Sample, plain_sample
+from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.network import Network, State
 
 logger = logging.getLogger(__name__)
@@ -101,11 +101,12 @@ class _Batches(Dataset):
     def __init__(self, network: Network, examples: list[Example], schedule: Schedule) -> None:
         self.network, self.examples, self.schedule = network, examples, schedule
         self.odds = [example.slice_odds() for example in examples]
+        self.weights = np.array([example.weight for example in examples])
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.schedule.seed, step])
         augment = Augmenter(self.network, rng, self.schedule.augmentation)
-        scans = rng.integers(len(self.examples), size=self.schedule.batch_size)
+        scans = rng.choice(len(self.examples), self.schedule.batch_size, p=self.weights / self.weights.sum())
         return _collate(
             [augment(self.examples[i], rng.choice(len(self.odds[i]), p=self.odds[i])) for i in scans]
         )

@@ -49,7 +49,7 @@ class Painter:
     def fibrosis(self, hu: Tensor) -> Tensor:
         """A net of scars and cysts under the pleura."""
         cell = int(self.rng.integers(4, 20))
-        depth = _blurred(self.lung, cell)
+        depth = blurred(self.lung, cell)
         extent = ((1 - depth) * self.rng.uniform(3, 12)).clamp(0, 1) * self.reach()
         extent = extent * self.patches(self.rng.uniform(15, 50), self.rng.uniform(-2, 0.3))
         scars = self.noise(self.rng.uniform(1, 3), 0)
@@ -83,7 +83,7 @@ class Painter:
             lung_behind = self.lung.flip(1).cummax(1).values.flip(1)
             extent = 1 - functional.pad(lung_behind[:, lift:], (0, 0, 0, lift))
             middle = (self.rows * self.lung).sum() / self.lung.sum()
-            extent = (_blurred(extent, 4) - 0.5) * 4 + 0.5 - (middle - self.rows).clamp(min=0) / 5
+            extent = (blurred(extent, 4) - 0.5) * 4 + 0.5 - (middle - self.rows).clamp(min=0) / 5
         extent = extent.clamp(0, 1) * self.patches(150, -0.2)
         return self._denser(hu, self.texture(-5, 30, 15), extent * dilated(self.lung)), extent
 
@@ -93,16 +93,6 @@ class Painter:
         extent = self.blob(centres, self.rng.uniform(6, 26)).clamp(0, 1)
         tissue = self.texture(20, 60 if self.rng.random() < 0.7 else 250, 25)
         return self._denser(hu, tissue, extent * dilated(self.lung)), extent
-
-    def bowel_gas(self, hu: Tensor) -> Tensor:
-        """Pockets of air in soft tissue, apart from the lungs."""
-        tissue = ((hu > -200) & (hu < 200) & (self.lung < 0.1)).float()
-        deep = 1 - dilated(dilated((hu < -300).float()))
-        inner = _blurred((hu > -300).float(), 24)
-        for _ in range(self.rng.integers(1, 4)):
-            pocket = self.blob(tissue * (inner > 0.85), self.rng.uniform(3, 22)).clamp(0, 1)
-            hu = hu.lerp(self.texture(-1010, -900, 15), pocket * deep * (hu < 200))
-        return hu
 
     def fat(self, hu: Tensor, extent: Tensor) -> Tensor:
         return hu.lerp(self.texture(-125, -75, 15), extent)
@@ -188,7 +178,7 @@ def _normal_draws() -> np.ndarray:
     return np.random.default_rng(0).standard_normal(2**20, np.float32)
 
 
-def _blurred(planes: Tensor, cell: int) -> Tensor:
+def blurred(planes: Tensor, cell: int) -> Tensor:
     return _stretched(functional.avg_pool2d(planes, cell, ceil_mode=True), planes.shape)
 
 

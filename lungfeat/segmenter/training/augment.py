@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from lungfeat.scan import AIR_HU
-from lungfeat.segmenter.disease import Painter
-from lungfeat.segmenter.examples import UNKNOWN, Example
+from lungfeat.segmenter.training.disease import Painter
+from lungfeat.segmenter.training.examples import UNKNOWN, Example
 from lungfeat.segmenter.network import Network
+from lungfeat.segmenter.training.surroundings import SurroundingsPainter
 
 
 @dataclass
@@ -53,12 +54,15 @@ class Augmenter:
         if self._chance(0.6):
             grid = grid + self._warp()
         hu, lung, target = _posed(*example.stack(index, context_mm), grid, self.network)
+        if len(example.hu) == 1:  # a lone slice stands in for its neighbours, a little shifted
+            hu, lung = self._shifted_neighbours(hu, lung)
         if mirrored != upside_down:
             target = target[[0, 2, 1]]
         if self.network.convention.scheme != "region":
+            hu = self._surrounded(hu, lung)
             hu, target = self._diseased(hu, lung, target, upside_down)
-        if self._chance(0.15):
-            hu, target = self._cut_by_field_of_view(hu, target)
+        if self._chance(0.2):
+            hu, target = self._padded(hu, target, SurroundingsPainter(lung, self.rng).padding_hu())
         hu = self._scanned(hu)
         return Sample(hu if self.network.context_mm else hu[1:2], target, upside_down)
 
@@ -84,12 +88,31 @@ class Augmenter:
         )
         return shifts.permute(0, 2, 3, 1)
 
+    def _shifted_neighbours(self, hu: Tensor, lung: Tensor) -> tuple[Tensor, Tensor]:
+        both = torch.stack([hu, lung], dim=1)
+        for index in (0, 2):
+            both[index] = both[index].roll(self.rng.integers(-1, 2, 2).tolist(), (1, 2))
+        return both[:, 0], both[:, 1]
+
+    def _surrounded(self, hu: Tensor, lung: Tensor) -> Tensor:
+        paint, (below, share, above) = SurroundingsPainter(lung, self.rng), lung.mean((1, 2)).tolist()
+        at_base = above > 1.12 * below and above > 0.005
+        changes = [
+            (0.35 if at_base else 0, paint.gas_under_diaphragm),
+            (0.3 if share < 0.08 else 0, paint.bowel_gas),
+            (0.12 if below + share + above == 0 else 0, paint.head),
+            (0.12, paint.arms),
+            (0.12, paint.couch),
+            (0.08, paint.blanket),
+        ]
+        for odds, change in changes:
+            hu = change(hu) if self._chance(odds) else hu
+        return hu
+
     def _diseased(self, hu: Tensor, lung: Tensor, target: Tensor, upside_down: bool) -> tuple[Tensor, Tensor]:
         paint, share = Painter(lung, self.rng), float(lung[1].mean())
         if self._chance(0.25):
             hu = paint.fat_around_organs(hu)
-        if share < 0.08 and self._chance(0.25):
-            hu = paint.bowel_gas(hu)
         if share < 0.002:
             return hu, target
         solid = self.network.convention.solid
@@ -113,16 +136,17 @@ class Augmenter:
             hu = change(hu) if self._chance(odds) else hu
         return hu, target
 
-    def _cut_by_field_of_view(self, hu: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Padding outside a reconstruction circle, which may cut through the lungs."""
+    def _padded(self, hu: Tensor, target: Tensor, padding_hu: float) -> tuple[Tensor, Tensor]:
+        """Padding outside a reconstruction circle or a frame, which may cut through the lungs."""
         rows, columns = (
             (torch.linspace(-1, 1, length) + self.rng.uniform(-0.1, 0.1)) / self.rng.uniform(0.75, 1.35)
             for length in hu.shape[1:]
         )
-        outside = rows[:, None] ** 2 + columns**2 > 1
+        power = 2 if self.rng.random() < 0.65 else 40
+        outside = rows[:, None] ** power + columns**power > 1
         target = target.masked_fill(outside, 0)
         target[0][outside] = 1
-        return hu.masked_fill(outside, AIR_HU), target
+        return hu.masked_fill(outside, padding_hu), target
 
     def _scanned(self, hu: Tensor) -> Tensor:
         """Thick slices, coarse pixels, calibration, kernel and dose."""
