@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 import typer
 
-from lungfeat.device import choose_devices
 from lungfeat.atomic import atomic_file
+from lungfeat.device import choose_devices
 from lungfeat.io.scans import read_scan
 from lungfeat.io.weights import SHIPPED
 from lungfeat.segmenter.models import Segmenter, load_segmenter
@@ -63,7 +63,12 @@ def build(
 
 
 def run_phase(
-    start: Path, output: Path, training: list[Example], watched: list[Example], schedule: Schedule, device: str
+    start: Path,
+    output: Path,
+    training: list[Example],
+    watched: list[Example],
+    schedule: Schedule,
+    device: str,
 ) -> None:
     """The Dice on `watched` is only logged: the last epoch is kept."""
     checkpoint = output.with_name(f".{output.name}.resume")

@@ -10,9 +10,9 @@ from lungfeat.device import choose_devices
 from lungfeat.io.masks import read_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import LEFT, RIGHT, Scan
-from lungfeat.segmenter.training.examples import UNKNOWN
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.scores import dice, hd95_mm
+from lungfeat.segmenter.training.examples import UNKNOWN
 from segmentation.data import PATIENTS
 from segmentation.simulate import SIMULATIONS, Labelled
 

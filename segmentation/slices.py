@@ -62,6 +62,8 @@ def list_slices(data: Path) -> list[Slice]:
     patients = {}
     for table in sorted(data.glob("slices/*/slices.csv")):
         with table.open(newline="") as file:
-            patients |= {table.with_name(f"{row['slice']}.nii"): row["patient"] for row in csv.DictReader(file)}
+            patients |= {
+                table.with_name(f"{row['slice']}.nii"): row["patient"] for row in csv.DictReader(file)
+            }
     held_out = sorted(set(patients.values()))[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
     return [Slice(path, patient in held_out) for path, patient in patients.items()]

@@ -10,12 +10,12 @@ import torch
 
 from lungfeat.progress import track
 from lungfeat.scan import Mask, Scan
-from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.labelled import Labelled, read_pair
 from lungfeat.segmenter.lungmask import LungmaskUNet
 from lungfeat.segmenter.network import Network
 from lungfeat.segmenter.scores import WHOLE, region_scores
 from lungfeat.segmenter.training import History, Schedule, train
+from lungfeat.segmenter.training.examples import Example
 
 STEPS_PER_EPOCH = (16, 250)  # a pass over the slices, within these bounds
 AUGMENTATION = 0.5  # the user's own scans show what matters, so less is made up

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lungfeat.scan import LOBES, Mask, Scan
+from lungfeat.segmenter.flags import UNUSABLE_WEIGHT, Flag, Quality
 
 GRID_MM = 3.5  # the checks run on about this grid
 AIR_BELOW_HU = -500
 DENSE_ABOVE_HU = -200
 USUAL_VOLUME_L = 3.8
 USUAL_RIGHT_SHARE = 0.53
-UNUSABLE_WEIGHT = 2
 
 Binary = NDArray[np.bool_]
 _IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
@@ -67,15 +67,6 @@ CHECKS = {
 }
 
 
-@dataclass(frozen=True)
-class Quality:
-    """Severity is under 1 where no flag but `thick_slices` is raised. Higher is worse."""
-
-    flags: tuple[str, ...]
-    usable: bool
-    severity: float
-
-
 def assess(scan: Scan, mask: Mask, uncertainty: float | None = None) -> Quality:
     """Flag what looks wrong with `mask`. `uncertainty` is the network's own, if a network made it."""
     measures = measure(scan, mask) | {"uncertain": uncertainty or 0.0}
@@ -84,7 +75,17 @@ def assess(scan: Scan, mask: Mask, uncertainty: float | None = None) -> Quality:
     raised = sum(CHECKS[name].weight * (2 - 1 / ratios[name]) for name in flags)
     nearest = max(min(ratio, 1) for name, ratio in ratios.items() if name != "thick_slices")
     usable = all(measures[name] <= CHECKS[name].unusable for name in flags)
-    return Quality(flags, usable, round(float(raised + nearest / 2 + (0 if usable else UNUSABLE_WEIGHT)), 3))
+    findings = tuple(
+        Flag(
+            name,
+            CHECKS[name].meaning,
+            float(measures[name]),
+            "",
+            bool(measures[name] > CHECKS[name].unusable),
+        )
+        for name in flags
+    )
+    return Quality(findings, round(float(raised + nearest / 2 + (0 if usable else UNUSABLE_WEIGHT)), 3))
 
 
 def measure(scan: Scan, mask: Mask) -> dict[str, float]:

@@ -12,13 +12,13 @@ import typer
 from lungfeat.cohort.preview import render_preview
 from lungfeat.io.scans import read_scan
 from lungfeat.phantom import chest_phantom
-from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.lungmask import LungmaskUNet
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.network import Convention
 from lungfeat.segmenter.quality import assess
 from lungfeat.segmenter.scores import dice
 from lungfeat.segmenter.training import Schedule, train
+from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.unet import UNet
 from tests.benchmarks.timing import timed
 from tests.realdata import ct_folder

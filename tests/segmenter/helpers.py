@@ -9,10 +9,10 @@ from lungfeat.io.masks import write_mask
 from lungfeat.io.scans import write_scan
 from lungfeat.phantom import chest_phantom
 from lungfeat.scan import Mask
-from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.lungmask import LungmaskUNet
 from lungfeat.segmenter.network import Convention
 from lungfeat.segmenter.training import Schedule, train
+from lungfeat.segmenter.training.examples import Example
 from lungfeat.segmenter.unet import UNet
 
 CPU = torch.device("cpu")

@@ -4,14 +4,14 @@ import torch
 
 from lungfeat.phantom import chest_phantom
 from lungfeat.segmenter import training
+from lungfeat.segmenter.body import body_window
+from lungfeat.segmenter.native import ResUNet
+from lungfeat.segmenter.network import Convention
+from lungfeat.segmenter.planes import resized
+from lungfeat.segmenter.training import Schedule, train
 from lungfeat.segmenter.training.augment import Augmenter, plain_sample
 from lungfeat.segmenter.training.disease import Painter
 from lungfeat.segmenter.training.examples import UNKNOWN, Example
-from lungfeat.segmenter.native import ResUNet
-from lungfeat.segmenter.network import Convention
-from lungfeat.segmenter.body import body_window
-from lungfeat.segmenter.planes import resized
-from lungfeat.segmenter.training import Schedule, train
 from tests.segmenter.helpers import CPU
 
 NETWORK = ResUNet.untrained(Convention(), channels=(4, 8))

@@ -15,9 +15,9 @@ from torch.utils.data import DataLoader, Dataset
 from lungfeat.atomic import atomic_file
 from lungfeat.device import network_dtype
 from lungfeat.progress import track
+from lungfeat.segmenter.network import Network, State
 from lungfeat.segmenter.training.augment import Augmenter, Sample, plain_sample
 from lungfeat.segmenter.training.examples import Example
-from lungfeat.segmenter.network import Network, State
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from lungfeat.scan import AIR_HU
+from lungfeat.segmenter.network import Network
 from lungfeat.segmenter.training.disease import Painter
 from lungfeat.segmenter.training.examples import UNKNOWN, Example
-from lungfeat.segmenter.network import Network
 from lungfeat.segmenter.training.surroundings import SurroundingsPainter
 
 

@@ -29,7 +29,9 @@ class Example:
     weight: float = 1.0
 
     @classmethod
-    def from_scan(cls, scan: Scan, labels: NDArray[np.uint8], network: Network, weight: float = 1.0) -> "Example":
+    def from_scan(
+        cls, scan: Scan, labels: NDArray[np.uint8], network: Network, weight: float = 1.0
+    ) -> "Example":
         step_mm = float(scan.spacing_zyx_mm[0])
         every = max(1, int(FINEST_STEP_MM / step_mm + 0.01))
         classes = np.zeros(256, np.uint8)
@@ -37,7 +39,9 @@ class Example:
         classes[list(network.convention.labels)] = 1 + np.arange(len(network.convention.labels))
         height, width = (round(OVERSAMPLING * length) for length in network.frame_shape)
         hu, framed = network.frames(scan, torch.from_numpy(classes[labels]), (height, width))
-        return cls(hu[::every].round().short().numpy(), framed[::every].numpy().copy(), step_mm * every, weight)
+        return cls(
+            hu[::every].round().short().numpy(), framed[::every].numpy().copy(), step_mm * every, weight
+        )
 
     def on_disk(self, stem: Path) -> "Example":
         """The same example, paged in from files, so that a cohort need not fit in memory."""
