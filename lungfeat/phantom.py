@@ -54,7 +54,7 @@ def chest_phantom(
         )
         plane += noise[rng.integers(plane.size) :][: plane.size].reshape(plane.shape)
         np.maximum(plane.round(), AIR_HU, out=plane)
-    return Scan.from_array(hu, spacing), Mask(labels)
+    return Scan.from_array(hu, spacing), Mask(labels, "sides")
 
 
 class _Chest:

@@ -11,7 +11,17 @@ from lungfeat.device import choose_devices, in_pieces
 )
 def test_devices(name, gpus, expected, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr("lungfeat.device.start_fault", lambda gpu: "")
     assert [str(device) for device in choose_devices(name)] == expected
+
+
+def test_auto_leaves_out_a_card_that_cannot_start_and_says_why(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("lungfeat.device.start_fault", lambda gpu: "" if gpu.index else "no kernel image")
+    assert [str(device) for device in choose_devices("auto")] == ["cuda:1"]
+    assert "cuda:0 cannot be used: no kernel image" in caplog.text
+    with pytest.raises(LungfeatError, match="cuda:0 cannot be used: no kernel image"):
+        choose_devices("cuda")
 
 
 @pytest.mark.parametrize(("name", "gpus"), [("cuda", 0), ("cuda:2", 2), ("gpu", 1)])

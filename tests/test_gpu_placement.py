@@ -1,9 +1,12 @@
 """Every stage takes its CUDA branches, with each tensor on the device where it is used."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 
 from lungfeat import chest_phantom, load_segmenter, radiomics_features
+from lungfeat.device import unshared
 from lungfeat.features.encoder.inference import Encoder
 from lungfeat.features.encoder.network import load_network
 from lungfeat.segmenter.scores import dice
@@ -37,12 +40,13 @@ def test_radiomics_of_every_image_type():
     kinds = ("Original", "Wavelet", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
     params = {"imageType": {kind: {} for kind in kinds} | {"LoG": {"sigma": [4.0]}}}
     with Apart():
-        found = radiomics_features(SCAN, MASK, params, hu=torch.from_numpy(SCAN.hu).to(GPU))
+        found = radiomics_features(SCAN, MASK, params, turn=unshared(SCAN.hu, GPU))
     assert found == pytest.approx(radiomics_features(SCAN, MASK, params), rel=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_encoder(dtype):
+def test_the_encoder(dtype, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "current_stream", Mock())
     network, box = load_network("untrained"), (24, 32, 40)
     with Apart():
         found = Encoder(network, box, GPU, dtype).features(SCAN, MASK)

@@ -10,7 +10,8 @@ from typing import Any
 from lungfeat.cohort.cases import Case
 from lungfeat.cohort.cluster import connect, run_on_cluster
 from lungfeat.cohort.folder import RunFolder, Shard
-from lungfeat.cohort.pool import place_workers, run_locally
+from lungfeat.cohort.placement import place_workers, possible_stages
+from lungfeat.cohort.pool import run_locally
 from lungfeat.cohort.recipe import BLOCKS, Recipe
 from lungfeat.cohort.run import Run
 from lungfeat.cohort.tables import write_tables
@@ -59,7 +60,7 @@ def fill_run(
     csv = csv or any((folder.path / f"{block}.csv").exists() for block in BLOCKS)
     to_copy = None if recipe.segmenter_in(folder.path) else load_segmenter(segmenter)
     with ExitStack() as stack:
-        start = _prepare(folder, recipe, compute, len(todo), stack) if todo else None
+        start = _prepare(folder, recipe, compute, todo, stack) if todo else None
         whole = stack.enter_context(folder.claim(recipe, compute.shard, to_copy))
         if len(todo) < len(mine):
             logger.info("%d of %d cases are done already.", len(mine) - len(todo), len(mine))
@@ -109,7 +110,7 @@ def _check_cases(folder: RunFolder, cases: list[Case], recipe: Recipe, earlier: 
 
 
 def _prepare(
-    folder: RunFolder, recipe: Recipe, compute: Compute, count: int, stack: ExitStack
+    folder: RunFolder, recipe: Recipe, compute: Compute, todo: list[Case], stack: ExitStack
 ) -> Callable[[Iterator[Task]], Any]:
     """Check the weights, libraries and devices that the work needs, and return the function that starts it."""
     if "cnn" in recipe.blocks and not recipe.untrained_encoder:
@@ -120,18 +121,11 @@ def _prepare(
         from lungfeat.features.radiomics.reference import pyradiomics_extractor
 
         pyradiomics_extractor(RadiomicsSettings(**recipe.blocks["radiomics"]))
-    job = Job(folder.path.absolute(), recipe, compute.device, 1)
+    job = Job(folder.path.absolute(), recipe, compute.device)
     if compute.scheduler:
         client = stack.enter_context(connect(compute.scheduler))
         return lambda tasks: run_on_cluster(tasks, job, client)
-    devices, threads = place_workers(_devices(compute.device), compute.jobs, count)
-    jobs = [replace(job, device=device, threads=threads) for device in devices]
-    return lambda tasks: run_locally(tasks, count, jobs)
-
-
-def _devices(name: str) -> list[str]:
-    if name == "cpu":
-        return [name]
-    from lungfeat.device import choose_devices
-
-    return [str(device) for device in choose_devices(name)]
+    stages = possible_stages(recipe, segments=not all(case.mask for case in todo))
+    placements = place_workers(compute.device, stages, compute.jobs, len(todo))
+    jobs = [replace(job, placement=placement) for placement in placements]
+    return lambda tasks: run_locally(tasks, len(todo), jobs)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from lungfeat.cohort.placement import place_this_process, possible_stages
 from lungfeat.cohort.tasks import Job, Outcome, Task
 from lungfeat.errors import LungfeatError, import_extra
 
@@ -57,5 +58,7 @@ def _process(job: Job, task: Task) -> Outcome:
     with _creating:
         kept: Any = host.extensions.get("lungfeat")
         if kept is None or kept[0] != job:
-            kept = host.extensions["lungfeat"] = job, Worker(replace(job, threads=host.state.nthreads))
+            stages = possible_stages(job.recipe, segments=job.recipe.roi is None)
+            placement = place_this_process(job.device, stages, host.state.nthreads)
+            kept = host.extensions["lungfeat"] = job, Worker(replace(job, placement=placement))
     return kept[1](task)

@@ -1,38 +1,29 @@
 """Worker processes on this machine. One that dies costs no more than the case that killed it."""
 
+import logging
 import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe, wait
 
-from joblib.externals.loky.backend import get_context
+from loky.backend import get_context
 
 from lungfeat.cohort.tasks import Job, Outcome, Task
-from lungfeat.machine import cores, free_bytes
 
-# The cases that a worker holds at once: one computes, and the others are being read or finished.
-CPU_LANES, GPU_LANES = 2, 4
-WORKER_BYTES = 4 * 2**30  # for a 512 x 512 x 600 scan, with the next one read ahead
 DIED = (
     "The worker process died on this case twice. The file may be damaged, or memory may have run out: "
     "try again with -j 1."
 )
 
 
-def place_workers(devices: list[str], jobs: int | None, cases: int) -> tuple[list[str], int]:
-    """Each worker's device, and the threads that each gets. By default a GPU takes one, and so does a core."""
-    if jobs is None:
-        jobs = min(cores(), max(1, free_bytes() // WORKER_BYTES)) if devices == ["cpu"] else len(devices)
-    jobs = min(jobs, cases)
-    return [devices[n % len(devices)] for n in range(jobs)], max(1, cores() // jobs)
-
-
 class Process:
     def __init__(self, job: Job) -> None:
         self.job, self.tasks, self.alone = job, dict[str, Task](), False
+        self.retiring = False  # it has asked for a restart, and gets one when its cases are done
         self.pipe, theirs = Pipe()
         # Unlike multiprocessing's, loky's processes do not run the user's script again when they start.
         self.process = get_context("loky").Process(target=_serve, args=(job, theirs), daemon=True)
@@ -40,9 +31,12 @@ class Process:
         theirs.close()
 
     def has_room(self, waiting: int, workers: int) -> bool:
-        """Near the end no case is read ahead, since another worker may come free first."""
-        ahead = not self.alone and len(self.tasks) < _lanes(self.job) and (waiting >= workers or workers == 1)
-        return not self.tasks or ahead
+        """Near the end a CPU worker reads no case ahead, since another worker may come free first."""
+        placement = self.job.placement
+        ahead = bool(placement.gpu_stages) or waiting >= workers or workers == 1
+        return not self.tasks or (
+            ahead and not (self.alone or self.retiring) and len(self.tasks) < placement.lanes
+        )
 
     def give(self, task: Task, alone: bool) -> None:
         self.tasks[task.case.case_id], self.alone = task, alone
@@ -67,7 +61,7 @@ def run_locally(tasks: Iterable[Task], count: int, jobs: list[Job]) -> Iterator[
     waiting, retries, pool = iter(tasks), deque[Task](), [Process(job) for job in jobs]
     try:
         while count or retries or any(process.tasks for process in pool):
-            process = min(pool, key=lambda each: (each.alone and bool(each.tasks), len(each.tasks)))
+            process = min(pool, key=lambda each: (not each.has_room(count, len(pool)), len(each.tasks)))
             if retries and not process.tasks:
                 process.give(retries.popleft(), alone=True)
             elif count and not retries and process.has_room(count, len(pool)):
@@ -87,7 +81,7 @@ def _collect(pool: list[Process], retries: deque[Task]) -> Iterator[Outcome]:
         if process.pipe not in ready:
             continue
         try:
-            outcome = process.pipe.recv()
+            news = process.pipe.recv()
         except (EOFError, OSError):
             process.stop()
             pool[place] = Process(process.job)
@@ -95,13 +89,28 @@ def _collect(pool: list[Process], retries: deque[Task]) -> Iterator[Outcome]:
                 yield from (task.failure(DIED) for task in process.tasks.values())
             else:
                 retries.extend(process.tasks.values())
-        else:
-            del process.tasks[outcome.record.case_id]
-            yield outcome
+            continue
+        if isinstance(news, logging.LogRecord):
+            logging.getLogger(news.name).handle(news)
+            continue
+        outcome, needs_restart = news
+        del process.tasks[outcome.record.case_id]
+        process.retiring |= needs_restart
+        if process.retiring and not process.tasks:
+            process.stop()
+            pool[place] = Process(process.job)
+        yield outcome
 
 
-def _lanes(job: Job) -> int:
-    return CPU_LANES if job.device == "cpu" else GPU_LANES
+class _Outbox:
+    """A worker's end of the pipe, for its threads' outcomes and, as a queue, for their warnings."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe, self.sending = pipe, threading.Lock()
+
+    def put_nowait(self, news: object, /) -> None:
+        with self.sending:
+            self.pipe.send(news)
 
 
 def _serve(job: Job, pipe: Connection) -> None:
@@ -111,16 +120,20 @@ def _serve(job: Job, pipe: Connection) -> None:
 
     from lungfeat.cohort.worker import Worker
 
-    threadpool_limits(job.threads)
-    worker, sending, lanes = Worker(job), threading.Lock(), ThreadPoolExecutor(_lanes(job))
+    threadpool_limits(job.placement.threads)
+    worker, outbox, lanes = Worker(job), _Outbox(pipe), ThreadPoolExecutor(job.placement.lanes)
+    logging.getLogger("lungfeat").addHandler(QueueHandler(outbox))
 
     def answer(task: Task) -> None:
-        outcome = worker(task)
-        with sending:
-            pipe.send(outcome)
+        outbox.put_nowait((worker(task), worker.stages.needs_restart))
 
     try:
         while True:
-            lanes.submit(answer, pipe.recv()).add_done_callback(lambda done: done.exception() and os._exit(1))
+            lanes.submit(answer, pipe.recv()).add_done_callback(_exit_on_error)
     finally:
         os._exit(0)
+
+
+def _exit_on_error(answer: Future[None]) -> None:
+    if answer.exception():
+        os._exit(1)

@@ -1,11 +1,12 @@
 """What is left to do for a case, and how its result enters the run folder."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lungfeat.atomic import atomic_file
 from lungfeat.cohort.cases import Case
 from lungfeat.cohort.folder import RunFolder
+from lungfeat.cohort.placement import Placement
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
 
@@ -16,8 +17,8 @@ class Job:
 
     folder: Path
     recipe: Recipe  # with the blocks that were asked for
-    device: str
-    threads: int
+    device: str  # as the user named it
+    placement: Placement = field(default_factory=Placement)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.preview import render_preview
 from lungfeat.cohort.record import Record
-from lungfeat.cohort.stages import Stages
+from lungfeat.cohort.stages import ScanInFlight, Stages, device_facts
 from lungfeat.cohort.tasks import Job, Outcome, Task
 from lungfeat.errors import LungfeatError, MaskError, ScanError
 from lungfeat.features.density import density_features
@@ -22,9 +22,6 @@ from lungfeat.io.masks import read_mask, write_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import Mask, Scan, Scheme
 from lungfeat.segmenter.quality import assess
-
-if TYPE_CHECKING:
-    import torch
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +38,11 @@ class Choice:
 
 
 class Worker:
-    """Several threads may call it: one of them computes while the others read, decode and compress."""
+    """Several threads may call it: the stages see to it that they take turns where they must."""
 
     def __init__(self, job: Job) -> None:
         self.folder, self.recipe = RunFolder(job.folder), job.recipe
-        self.stages = Stages(job.recipe, job.folder, job.device, job.threads)
-        self.computing = self.stages.turns()
+        self.stages = Stages(job.recipe, job.folder, job.placement)
 
     def __call__(self, task: Task) -> Outcome:
         try:
@@ -60,21 +56,20 @@ class Worker:
             self.stages.prepare_encoder()
         scan = read_scan(task.case, lungs=self.recipe.roi is None)
         record = replace(task.earlier, error="", keys=dict(task.earlier.keys))
-        choice = None
-        with self.computing:
-            hu = self.stages.upload(scan)
-            if task.mask_is_current(self.recipe):
-                mask = self._saved_mask(task, scan, record.mask_scheme)
-            else:
-                choice = self._choose_mask(task, scan, hu)
-                mask, record = choice.mask, self._with_mask(record, task, choice)
-            self._compute(record, "radiomics", lambda: self.stages.radiomics(scan, mask, hu))
-            self._compute(record, "cnn", lambda: self.stages.cnn(scan, mask, hu))
-            hu = None
+        flight, choice = ScanInFlight(scan, task.case.case_id), None
+        if task.mask_is_current(self.recipe):
+            mask = self._saved_mask(task, scan, record.mask_scheme)
+        else:
+            choice = self._choose_mask(task, flight)
+            mask, record = choice.mask, self._with_mask(record, task, choice)
+        self._compute(record, "radiomics", lambda: self.stages.radiomics(flight, mask))
+        self._compute(record, "cnn", lambda: self.stages.cnn(flight, mask))
         self._compute(record, "density", lambda: density_features(scan, mask))
+        record.facts = record.facts | device_facts(record.facts, flight.devices)
         if choice is None:
             return Outcome(record)
-        record.facts, record.preview = self._facts(task, scan, choice), render_preview(scan, mask)
+        record.facts |= self._facts(task, scan, choice)
+        record.preview = render_preview(scan, mask)
         if not choice.is_new:
             return Outcome(record)
         encoded = _encode(mask, scan)
@@ -88,18 +83,19 @@ class Worker:
         try:
             setattr(record, block, features())
             record.keys[block] = self.recipe.block_key(block, record.fingerprint, record.labels)
-        except ScanError as error:  # the mask is saved all the same, so that the user can see it and mend it
-            record.error = str(error)
+        except Exception as error:  # the mask and the other blocks are saved all the same
+            logger.debug("%s failed", record.case_id, exc_info=True)
+            record.error = _explain(error)
 
-    def _choose_mask(self, task: Task, scan: Scan, hu: "torch.Tensor | None") -> Choice:
+    def _choose_mask(self, task: Task, flight: ScanInFlight) -> Choice:
         """A saved mask that we cannot vouch for is ours if it equals a fresh one. Otherwise it is the user's edit."""
-        earlier = task.earlier
+        earlier, scan = task.earlier, flight.scan
         if not task.mask_sha256 or (
             task.mask_sha256 == earlier.mask_sha256 and earlier.mask_source != "edited"
         ):
-            return self._fresh_mask(task, scan, hu)
+            return self._fresh_mask(task, flight)
         try:
-            fresh = self._fresh_mask(task, scan, hu)
+            fresh = self._fresh_mask(task, flight)
         except ScanError:
             return Choice(self._saved_mask(task, scan, earlier.mask_scheme), "edited", "")
         try:
@@ -117,11 +113,11 @@ class Worker:
             )
         return Choice(saved, "edited", fresh.unedited_labels)
 
-    def _fresh_mask(self, task: Task, scan: Scan, hu: "torch.Tensor | None") -> Choice:
+    def _fresh_mask(self, task: Task, flight: ScanInFlight) -> Choice:
         if task.case.mask:
-            mask = read_mask(task.case.mask, scan, roi=self.recipe.roi)
+            mask = read_mask(task.case.mask, flight.scan, roi=self.recipe.roi)
             return Choice(mask, "user", _labels_digest(mask), is_new=True)
-        found = self.stages.segmenter.segment(scan, self.stages.device, hu)
+        found = self.stages.segment(flight)
         return Choice(found.mask, "network", _labels_digest(found.mask), found.uncertainty, is_new=True)
 
     def _saved_mask(self, task: Task, scan: Scan, scheme: str) -> Mask:
@@ -152,7 +148,6 @@ class Worker:
             "pixel_mm": pixel_mm,
             "step_mm": step_mm,
             "series": task.case.series,
-            "device": "cuda" if self.stages.on_gpu else "cpu",
         }
 
 

@@ -144,23 +144,6 @@ def test_a_cluster_that_loses_a_worker_gives_a_single_machines_results(manifest,
     assert outputs(tmp_path) == clean
 
 
-@pytest.mark.parametrize(
-    ("devices", "jobs", "cases", "gib", "expected"),
-    [
-        (["cpu"], None, 100, 64, (["cpu"] * 8, 1)),
-        (["cpu"], None, 100, 9, (["cpu"] * 2, 4)),
-        (["cpu"], None, 100, 1, (["cpu"], 8)),
-        (["cpu"], None, 1, 64, (["cpu"], 8)),
-        (["cpu"], 12, 100, 1, (["cpu"] * 12, 1)),
-        (["cuda:0", "cuda:1"], None, 100, 64, (["cuda:0", "cuda:1"], 4)),
-    ],
-)
-def test_workers_fit_the_machine(monkeypatch, devices, jobs, cases, gib, expected):
-    monkeypatch.setattr(pool, "cores", lambda: 8)
-    monkeypatch.setattr(pool, "free_bytes", lambda: gib * 2**30)
-    assert pool.place_workers(devices, jobs, cases) == expected
-
-
 def test_omp_num_threads_caps_the_cores(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert machine.cores() == 1

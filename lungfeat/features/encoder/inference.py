@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lungfeat.device import choose_devices, in_pieces, network_dtype
+from lungfeat.device import Turn, choose_devices, in_pieces, network_dtype, unshared
 from lungfeat.features.encoder.folding import Folded, fold, round_carrying
 from lungfeat.features.encoder.identity import PAPER_BOX, parse_box
 from lungfeat.features.encoder.inputs import encoder_input, noise_field
 from lungfeat.features.encoder.network import Med3DResNet10, load_network
 from lungfeat.features.encoder.winograd import WinogradConv
-from lungfeat.scan import Mask, Scan
+from lungfeat.scan import Mask, Scan, bounding_box
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -51,13 +51,30 @@ class Encoder:
         stem, blocks, scale = fold(network, self.dtype)
         self.stem, self.scale = self._stem(stem), scale.to(device)
         self.blocks = [[self._conv(conv) if conv else nn.Identity() for conv in block] for block in blocks]
+        if device.type == "cuda":
+            torch.cuda.current_stream(device).synchronize()  # other streams will read these weights
 
-    def features(self, scan: Scan, mask: Mask, hu: Tensor | None = None) -> NDArray[np.float32]:
-        """The map's 3 x 3 x 3 averages, channel by channel. `hu` is `scan.hu`, if it is on the device already."""
+    def features(self, scan: Scan, mask: Mask, turn: Turn | None = None) -> NDArray[np.float32]:
+        """The map's 3 x 3 x 3 averages, channel by channel.
+
+        Parameters
+        ----------
+        scan, mask
+            The scan, and the region on its grid.
+        turn
+            For a batch whose scans share a GPU.
+
+        Returns
+        -------
+        ndarray of shape (13824,)
+        """
         mask.require_on(scan)
-        x = self.feature_map(encoder_input(torch.from_numpy(scan.hu) if hu is None else hu, mask, self.noise))
-        pooled = _pool(x[0].permute(1, 2, 3, 0)) / self.scale
-        return pooled.permute(3, 0, 1, 2).flatten().cpu().numpy()
+        box = bounding_box(mask.labels)
+        inside = torch.from_numpy(mask.labels[box] != 0)
+        with (turn or unshared(scan.hu, self.device))() as hu:
+            x = self.feature_map(encoder_input(hu[box], inside.to(self.device), self.noise))
+            pooled = _pool(x[0].permute(1, 2, 3, 0)) / self.scale
+            return pooled.permute(3, 0, 1, 2).flatten().cpu().numpy()
 
     def feature_map(self, volume: Tensor) -> Tensor:
         """(A, B, C) to (1, 512, A/8, B/8, C/8), rounded up. The channels come multiplied by `scale`."""

@@ -60,6 +60,20 @@ def load_network(encoder: str | os.PathLike) -> Med3DResNet10:
     return network.eval().requires_grad_(False)
 
 
+def trained_like(volume: Tensor | None = None) -> Med3DResNet10:
+    """Random weights whose batch norms normalise `volume`, or noise, and have biases, as after training.
+
+    Rounding hurts these far more than the untrained weights, whose biases are all 0.
+    """
+    network, generator = load_network(UNTRAINED), torch.Generator().manual_seed(0)
+    for norm in (module for module in network.modules() if isinstance(module, nn.BatchNorm3d)):
+        norm.momentum = 1.0
+        norm.weight.uniform_(0.5, 1.5, generator=generator)
+        norm.bias.normal_(0, 0.2, generator=generator)
+    network.train()(torch.randn(1, 1, 48, 48, 48, generator=generator) if volume is None else volume)
+    return network.eval()
+
+
 def _draw_weights(network: nn.Module) -> None:
     """He's initialisation, from the one random stream that NumPy promises never to change."""
     stream = np.random.RandomState(0)

@@ -20,7 +20,7 @@ from lungfeat.machine import cores
 from lungfeat.scan import Mask, Scan
 
 if TYPE_CHECKING:
-    import torch
+    from lungfeat.device import Turn
 
 MAX_THREADS = 5  # each holds one filtered image
 VOXELS_PER_THREAD = 20_000  # below this, threads only wait for each other
@@ -32,7 +32,7 @@ def radiomics_features(
     params: RadiomicsSettings | str | os.PathLike | Mapping[str, Any] | None = None,
     *,
     threads: int | None = None,
-    hu: "torch.Tensor | None" = None,
+    turn: "Turn | None" = None,
 ) -> dict[str, float]:
     """PyRadiomics's features of the mask's non-zero voxels, under its names.
 
@@ -42,8 +42,8 @@ def radiomics_features(
         A PyRadiomics parameter file, or its contents. The default gives the paper's 1,316 features.
     threads
         How many filtered images are worked on at once. The default is one per core, up to five.
-    hu
-        `scan.hu` as a torch tensor. The work is then done in torch, on that tensor's device.
+    turn
+        For a batch whose scans share a GPU, on which the work is then done.
     """
     settings = params if isinstance(params, RadiomicsSettings) else RadiomicsSettings.load(params)
     mask.require_on(scan)
@@ -55,13 +55,12 @@ def radiomics_features(
     prepared = prepare(filled, mask.labels, settings)
     backend: Backend = NumbaBackend(prepared.image, prepared.region)
     threads = min(threads or cores(), MAX_THREADS, 1 + prepared.region.size // VOXELS_PER_THREAD)
-    if hu is not None:
+    if turn:
         from lungfeat.features.radiomics.torch_backend import TorchBackend
 
-        backend, threads = (
-            TorchBackend(hu if prepared.image is scan.hu else prepared.image, prepared.region, hu.device),
-            1,
-        )
+        with turn() as hu:
+            image = hu if prepared.image is scan.hu else prepared.image
+            return _measure(TorchBackend(image, prepared.region, hu.device), prepared, settings, 1)
     return _measure(backend, prepared, settings, threads)
 
 

@@ -1,7 +1,6 @@
 """Radiomics settings, in the form of PyRadiomics's parameter files."""
 
 import json
-import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -12,8 +11,6 @@ from typing import Any
 
 from lungfeat.errors import LungfeatError
 from lungfeat.features.radiomics.names import BANDS, FEATURES, ON_REQUEST
-
-logger = logging.getLogger(__name__)
 
 DEFAULT_PARAMS = {"imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [1.0, 2.0, 3.0, 4.0, 5.0]}}}
 ENGINES = ("native", "pyradiomics")
@@ -89,10 +86,9 @@ FIXED = {
     "gldm_a": 0,
     "level": 1,
     "start_level": 0,
-    "label_channel": 0,
 }
 # These concern reading and reporting, which lungfeat does itself.
-IGNORED = ("label", "additionalInfo", "correctMask", "geometryTolerance")
+IGNORED = ("label", "label_channel", "additionalInfo", "correctMask", "geometryTolerance")
 
 
 @dataclass(frozen=True)
@@ -132,16 +128,12 @@ class RadiomicsSettings:
             if params is None
             else params
             if isinstance(params, Mapping)
-            else _read(Path(params))
+            else read_params(Path(params))
         )
         sections = _mapping(given, "the top level")
         if stray := sorted(set(sections) - {"setting", "imageType", "featureClass", "voxelSetting"}):
             raise _bad(f"{stray[0]} is not a section. Put it under setting, imageType or featureClass")
         setting = _mapping(sections.get("setting"), "setting")
-        if "label" in setting:
-            logger.warning(
-                "The parameter `label` is ignored: features use the whole mask. --roi picks one label."
-            )
         if fill_outside is not None:
             setting["fillOutside"] = fill_outside
         native = engine == "native"
@@ -183,7 +175,8 @@ class RadiomicsSettings:
                 yield ImageSettings(kind.lower(), *common)
 
 
-def _read(path: Path) -> Any:
+def read_params(path: Path) -> Any:
+    """The contents of a parameter file, unchecked."""
     import yaml
 
     try:

@@ -4,8 +4,6 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from lungfeat.features.encoder.network import load_network
-
 
 def plain_input(scan, mask, box):
     tight = tuple(slice(axis.min(), axis.max() + 1) for axis in np.nonzero(mask.labels))
@@ -25,17 +23,6 @@ def plain_features(network, volume):
 
 def distance(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
-def trained_like(volume):
-    """Random weights whose batch norms really normalise, as after training. Rounding hurts these far more."""
-    network, generator = load_network("untrained"), torch.Generator().manual_seed(0)
-    for norm in (module for module in network.modules() if isinstance(module, torch.nn.BatchNorm3d)):
-        norm.momentum = 1.0
-        norm.weight.uniform_(0.5, 1.5, generator=generator)
-        norm.bias.normal_(0, 0.2, generator=generator)
-    network.train()(volume)
-    return network.eval()
 
 
 def save_published(network, path):

@@ -10,10 +10,11 @@ from lungfeat.errors import MaskError, WeightsError
 from lungfeat.features.encoder import Encoder, inference
 from lungfeat.features.encoder.identity import PAPER_BOX, describe_encoder, feature_names, parse_box
 from lungfeat.features.encoder.inputs import encoder_input, noise_field
-from lungfeat.features.encoder.network import Med3DResNet10, load_network
+from lungfeat.features.encoder.network import Med3DResNet10, load_network, trained_like
 from lungfeat.features.encoder.winograd import WinogradConv
 from lungfeat.io.weights import DOWNLOADS, cache_folder
-from tests.features.encoder.plain import distance, plain_features, plain_input, save_published, trained_like
+from lungfeat.scan import bounding_box
+from tests.features.encoder.plain import distance, plain_features, plain_input, save_published
 
 CPU, BOX = torch.device("cpu"), (37, 50, 67)
 USERS_CACHE = cache_folder()  # before the tests' own takes its place
@@ -54,7 +55,9 @@ def test_it_equals_monais_resnet_once_that_dilates(network):
 
 @pytest.mark.parametrize("box", [BOX, (16, 16, 16), (70, 90, 120)])
 def test_the_input_follows_its_definition(chest, box):
-    found = encoder_input(torch.from_numpy(chest[0].hu), chest[1], noise_field(box, torch.float32))
+    tight = bounding_box(chest[1].labels)
+    image, inside = torch.from_numpy(chest[0].hu[tight]), torch.from_numpy(chest[1].labels[tight] != 0)
+    found = encoder_input(image, inside, noise_field(box, torch.float32))
     torch.testing.assert_close(found, plain_input(*chest, box)[0, 0], atol=1e-3, rtol=0)
 
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lungfeat import radiomics_features
+from lungfeat.device import CPU, unshared
 from lungfeat.features.radiomics import RadiomicsSettings, torch_backend
 from lungfeat.features.radiomics.backend import NumbaBackend
 from lungfeat.features.radiomics.firstorder import find_bins
@@ -64,7 +65,7 @@ def test_both_counters_give_the_same_matrices(seed, shape, spread, share, dtype)
 @pytest.mark.parametrize("reach", [0.8, 1.3])
 def test_features_agree(params, reach):
     scan, mask = random_scan(0, SHAPE), two_blobs(SHAPE, reach)
-    found = radiomics_features(scan, mask, params, hu=torch.from_numpy(scan.hu))
+    found = radiomics_features(scan, mask, params, turn=unshared(scan.hu, CPU))
     assert max(differences(found, radiomics_features(scan, mask, params)).values()) < 1e-6
 
 
@@ -77,7 +78,7 @@ def test_filters_retry_in_thinner_slabs_when_memory_runs_out(monkeypatch):
             raise torch.OutOfMemoryError
         return weigh(block, taps, axis)
 
-    expected = radiomics_features(scan, mask, hu=torch.from_numpy(scan.hu))
+    expected = radiomics_features(scan, mask, turn=unshared(scan.hu, CPU))
     monkeypatch.setattr(torch_backend, "_weigh", cramped)
-    assert radiomics_features(scan, mask, hu=torch.from_numpy(scan.hu)) == expected
+    assert radiomics_features(scan, mask, turn=unshared(scan.hu, CPU)) == expected
     assert refused
