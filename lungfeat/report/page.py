@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+
+BRIEF_CELL = 24  # characters
+# The classes of base.html for tables of up to so many characters across.
+TABLE_SIZES = {"narrow": 44, "medium": 84, "wide": 124, "widest": math.inf}
 
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
@@ -65,16 +70,43 @@ def image_html(data: bytes, mime: str, alt: str = "") -> Markup:
 
 
 def figure_html(figure: Figure, alt: str = "") -> Markup:
-    return image_html(figure_bytes(figure), "image/svg+xml", alt)
+    return image_html(figure_bytes(figure), "image/svg+xml", alt or describe_figure(figure))
+
+
+def describe_figure(figure: Figure) -> str:
+    """Alternative text from each panel's title, axes and labelled lines."""
+    sentences = []
+    for axes in figure.axes:
+        quantities = " against ".join(filter(None, [axes.get_ylabel(), axes.get_xlabel()]))
+        labels = axes.get_legend_handles_labels()[1]
+        if not labels and not axes.get_ylabel():
+            labels = [tick.get_text() for tick in axes.get_yticklabels()]
+        subject = ": ".join(filter(None, [axes.get_title(), quantities])) or "A chart"
+        sentences.append(f"{subject}, for {'; '.join(labels[:10])}." if labels else f"{subject}.")
+    return " ".join(sentences)
 
 
 def table_html(frame: pd.DataFrame) -> Markup:
     """The columns of `frame` as a table. The index is left out."""
     numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
     columns = [_format_column(str(name), column) for name, column in frame.items()]
-    rows = zip(*columns, strict=True)
-    template = _environment().get_template("table.html")
-    return Markup(template.render(names=list(frame.columns), numeric=numeric, rows=rows))
+    width = sum(_least_width(str(name), cells) for name, cells in zip(frame.columns, columns, strict=True))
+    return Markup(
+        render_page(
+            "table.html",
+            names=list(frame.columns),
+            numeric=numeric,
+            rows=zip(*columns, strict=True),
+            brief=BRIEF_CELL,
+            size=next(size for size, most in TABLE_SIZES.items() if width <= most),
+        )
+    )
+
+
+def _least_width(name: str, cells: list[str]) -> int:
+    """In characters, with the padding. A brief cell wraps at its spaces, and a long one anywhere."""
+    words = [word for cell in cells for word in (cell if len(cell) <= BRIEF_CELL else "x" * 12).split()]
+    return 2 + max(map(len, [*name.split(), *words]), default=0)
 
 
 def _format_column(name: str, column: pd.Series) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from lungfeat.report.page import figure_bytes, image_html, write_page
+from lungfeat.report.page import describe_figure, figure_bytes, image_html, write_page
 from lungfeat.tables import write_table
 
 
@@ -36,6 +36,7 @@ class Plot:
     name: str
     figure: Figure
     caption: str = ""
+    alt: str = ""  # what it shows, for a reader who cannot see it; by default its axes and legend
 
 
 Item = str | Markup | Caution | Table | Plot
@@ -67,7 +68,8 @@ def _export(item: Item, folder: Path, taken: set[str]) -> dict[str, Any]:
         (folder / "figures").mkdir(exist_ok=True)
         (folder / f"{stem}.svg").write_bytes(drawing)
         (folder / f"{stem}.png").write_bytes(figure_bytes(item.figure, "png"))
-        return {"kind": "plot", "item": item, "image": image_html(drawing, "image/svg+xml", item.name)}
+        alt = item.alt or describe_figure(item.figure)
+        return {"kind": "plot", "item": item, "image": image_html(drawing, "image/svg+xml", alt)}
     kind = "caution" if isinstance(item, Caution) else "html" if isinstance(item, Markup) else "text"
     return {"kind": kind, "item": item}
 
