@@ -1,10 +1,14 @@
 from .api.check_gpu import check_gpu as check_gpu
+from .api.columns import columns as columns
 from .api.demo import demo as demo
 from .api.demo import demo_cohort as demo_cohort
+from .api.export import export as export
 from .api.extract import extract as extract
 from .api.finetune import finetune as finetune
+from .api.forget import forget as forget
 from .api.inspect import inspect as inspect
 from .api.predict import predict as predict
+from .api.review import review as review
 from .api.segment import segment as segment
 from .api.study import study as study
 from .api.train import train as train

@@ -41,7 +41,8 @@ def _for_typer(parameter: inspect.Parameter, heading: str | None) -> inspect.Par
         kind, default = list[option.cli_type or get_args(kind)[0]] | None, None  # type: ignore[misc]
     elif option.cli_type:
         kind = option.cli_type | None
-    names = ["--" + parameter.name.replace("_", "-"), *filter(None, [option.short])]
+    name = parameter.name.replace("_", "-")
+    names = [f"--{name}/--no-{name}" if kind == bool | None else f"--{name}", *filter(None, [option.short])]
     described = typer.Option(
         *names,
         help=option.help,
