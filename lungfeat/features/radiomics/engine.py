@@ -1,9 +1,11 @@
 """From a scan and a mask to radiomics features."""
 
+import logging
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from lungfeat.features.radiomics.backend import Backend, NumbaBackend
 from lungfeat.features.radiomics.firstorder import find_bins, first_order_features
 from lungfeat.features.radiomics.images import image_values
 from lungfeat.features.radiomics.preprocess import Prepared, fill_outside, prepare
-from lungfeat.features.radiomics.settings import ImageSettings, RadiomicsSettings
+from lungfeat.features.radiomics.settings import ImageSettings, RadiomicsSettings, read_params
 from lungfeat.features.radiomics.shape import shape_features
 from lungfeat.features.radiomics.textures import TEXTURES, texture_features
 from lungfeat.machine import cores
@@ -21,6 +23,8 @@ from lungfeat.scan import Mask, Scan
 
 if TYPE_CHECKING:
     from lungfeat.device import Turn
+
+logger = logging.getLogger(__name__)
 
 MAX_THREADS = 5  # each holds one filtered image
 VOXELS_PER_THREAD = 20_000  # below this, threads only wait for each other
@@ -45,7 +49,7 @@ def radiomics_features(
     turn
         For a batch whose scans share a GPU, on which the work is then done.
     """
-    settings = params if isinstance(params, RadiomicsSettings) else RadiomicsSettings.load(params)
+    settings = params if isinstance(params, RadiomicsSettings) else _load_settings(params)
     mask.require_on(scan)
     filled = fill_outside(scan, mask.labels, settings["fillOutside"])
     if settings.engine == "pyradiomics":
@@ -62,6 +66,14 @@ def radiomics_features(
             image = hu if prepared.image is scan.hu else prepared.image
             return _measure(TorchBackend(image, prepared.region, hu.device), prepared, settings, 1)
     return _measure(backend, prepared, settings, threads)
+
+
+def _load_settings(params: str | os.PathLike | Mapping[str, Any] | None) -> RadiomicsSettings:
+    given: Any = read_params(Path(params)) if isinstance(params, str | os.PathLike) else params
+    settings = RadiomicsSettings.load(given)
+    if given and "label" in (given.get("setting") or {}):
+        logger.warning("The parameter `label` is ignored here: features use the whole mask that is passed.")
+    return settings
 
 
 def _measure(
