@@ -1,5 +1,6 @@
 """One way in for every table: manifests, training tables and tables to predict."""
 
+import csv
 import os
 import zipfile
 import zlib
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from lungfeat.errors import TableError
+from lungfeat.options.base import public
 from lungfeat.tables import layout, limits, sources
 from lungfeat.tables.names import tidy
 
@@ -19,40 +21,41 @@ Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
+_UNREADABLE = (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException)
 
 
+@public
 def read_table(path: str | os.PathLike[str], encoding: str | None = None) -> pd.DataFrame:
-    """Read a CSV, TSV, spreadsheet or Parquet file. `FILE.xlsx#SHEET` names a sheet.
+    """Read a CSV, TSV, spreadsheet or Parquet file, indexed by each row's number in it.
 
-    Cells stay text, so IDs keep their zeros; only Parquet's numbers keep their type. Empty cells are
-    missing. The index is each row's number in the file.
+    Cells stay text, so IDs keep their zeros; only Parquet's numbers keep their type.
+
+    Parameters
+    ----------
+    path
+        The file. ``FILE.xlsx#SHEET`` names a sheet.
+    encoding
+        That of a text file without a byte-order mark, if it is not UTF-8.
     """
     file, sheet = _file_and_sheet(Path(path))
     try:
         if file.suffix.lower() in PARQUET:
             return _read_parquet(file)
         if file.suffix.lower() in WORKBOOKS:
-            return layout.text_frame(sources.sheet_rows(file, sheet), ragged=False)
-        return layout.text_frame(sources.text_rows(file, encoding), ragged=True)
+            return sources.read_sheet(file, sheet)
+        return sources.read_delimited(file, encoding)
     except TableError as error:
-        raise TableError(f"{file.name}: {error}") from error
-    except UnicodeError:
-        raise TableError(f'{file.name} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from None
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException) as error:
+        raise TableError(f"{file.name}: {error.message}") from error
+    except _UNREADABLE as error:
         raise TableError(
             f"{file.name} cannot be read: {error}. It may be damaged, locked by a password, "
             "or of another kind than its ending says. Save it again as CSV or .xlsx."
         ) from error
 
 
-def as_table(table: Table) -> pd.DataFrame:
+def as_table(table: Table, encoding: str | None = None) -> pd.DataFrame:
     """A file or a DataFrame in the form that `read_table` gives. A DataFrame is left unchanged."""
-    if not isinstance(table, pd.DataFrame):
-        return read_table(table)
-    try:
-        return _tidy_frame(table)
-    except TableError as error:
-        raise TableError(f"The DataFrame: {error}") from error
+    return _tidy_frame(table) if isinstance(table, pd.DataFrame) else read_table(table, encoding)
 
 
 def _file_and_sheet(path: Path) -> tuple[Path, str | None]:
@@ -86,11 +89,7 @@ def _tidy_frame(frame: pd.DataFrame) -> pd.DataFrame:
     frame = pd.DataFrame(
         {name: column.array for name, column in named if name}, index=frame.index, copy=False
     )
-    empty = frame.index
-    for column in columns:
-        if (empty := empty[column.loc[empty].isna()]).empty:
-            return frame
-    return frame.drop(empty)
+    return frame.dropna(how="all") if columns and columns[0].hasnans else frame
 
 
 def _tidy_column(column: pd.Series) -> pd.Series:
@@ -103,6 +102,8 @@ def _tidy_column(column: pd.Series) -> pd.Series:
 def as_text(column: pd.Series) -> pd.Series:
     """Any column as stripped text, with empty cells missing."""
     values = column.astype(object)
-    cells = [None if gone else sources.cell_text(v) for v, gone in zip(values, values.isna(), strict=True)]
+    cells = [
+        None if gone else sources.cell_text(v) or None for v, gone in zip(values, values.isna(), strict=True)
+    ]
     cleaned = layout.clean(pa.array(cells, pa.large_string()))
     return pd.Series(pd.arrays.ArrowStringArray(cleaned), index=column.index, name=column.name)

@@ -1,4 +1,4 @@
-"""Rows of text from delimited files and from spreadsheets."""
+"""Delimited files and spreadsheets as frames of text."""
 
 import csv
 import gzip
@@ -7,25 +7,24 @@ import logging
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from lungfeat.errors import TableError
-from lungfeat.tables import limits
+from lungfeat.tables import layout, limits
 from lungfeat.tables.names import listing, match_names
 from lungfeat.tables.text import decode
 
 logger = logging.getLogger(__name__)
 
-Row = tuple[int, list[str]]  # its number in the file, and its cells
-
 _DELIMITERS = "\t;|,"  # a tie goes to the first, since commas also occur inside numbers and names
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 1_000_000
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 
 
@@ -38,26 +37,17 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
-def text_rows(path: Path, encoding: str | None) -> Iterator[Row]:
-    """The rows of a CSV or TSV file, which may be gzipped or alone in a zip."""
+def read_delimited(path: Path, encoding: str | None) -> pd.DataFrame:
+    """A CSV or TSV file, which may be gzipped or alone in a zip."""
     data = decode(_unpacked(path), encoding).encode()
-    delimiter = _delimiter(data)
-    limits.check_shape(data.count(b"\n"), 1)
-    if (cells := data.count(delimiter.encode())) > limits.MAX_CELLS:
-        lines = data.count(b"\n") or 1
-        limits.check_shape(lines, cells // lines + 1)
-    reader = csv.reader(_lines(data), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise TableError(f"row {line} cannot be split ({error}). Look for a stray quotation mark.") from error
-
-
-def _lines(data: bytes) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
+    lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), layout.HEAD_ROWS))
+    delimiter = _delimiter(lines)
+    if b'"' in data and f'{delimiter} "'.encode() in data:  # the space would make the marks part of the cell
+        data = re.sub(f'([{delimiter}]) +"(?!"[^{delimiter}\\r\\n])'.encode(), rb'\1"', data)
+    head = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    top = layout.header_position(head)
+    limits.check_shape(data.count(b"\n"), len(head[top]))
+    return layout.text_frame(_split(data, delimiter, top, len(head[top])), top)
 
 
 def _unpacked(path: Path) -> bytes:
@@ -66,79 +56,78 @@ def _unpacked(path: Path) -> bytes:
         with zipfile.ZipFile(path) as archive:
             files = [m for m in archive.infolist() if not m.is_dir() and "__MACOSX" not in m.filename]
             if len(files) != 1 or files[0].flag_bits & 1:
-                raise TableError(
-                    "a zip must hold one CSV file, with no password. Unpack it and name the table."
-                )
+                raise TableError("a zip must hold one CSV file, with no password. Unpack it.")
             limits.check_bytes(files[0].file_size)
             return archive.read(files[0])
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
-    with path.open("rb") as packed:
-        packed.seek(-4, io.SEEK_END)
-        stated = int.from_bytes(packed.read(), "little")  # modulo 4 GiB, so the read is bounded too
-    if stated <= 1032 * path.stat().st_size:  # deflate packs no tighter; more means a damaged file
-        limits.check_bytes(stated)
     with gzip.open(path) as file:
         data = file.read(limits.MAX_BYTES + 1)
     limits.check_bytes(len(data))
     return data
 
 
-def _delimiter(data: bytes) -> str:
-    """The character that splits the most of the first lines into equally many cells."""
-    sample = list(islice(io.StringIO(_lines(data).read(_SAMPLE_CHARACTERS), newline=None), _SAMPLE_LINES))
-    if any("\0" in line for line in sample):
-        raise UnicodeError
-    unquoted = re.sub(r'"[^"]*"', "", "".join(sample)).splitlines()
-
-    def agreement(delimiter: str) -> int:
-        counts = Counter(line.count(delimiter) for line in unquoted if delimiter in line)
-        return max(counts.values(), default=0)
-
-    best = max(_DELIMITERS, key=agreement)
-    return best if agreement(best) else ","
+def _delimiter(lines: list[str]) -> str:
+    """The character that splits the most lines into equally many cells."""
+    unquoted = re.sub(r'"[^"]*"', "", "".join(lines)).splitlines()
+    counts = {d: Counter(line.count(d) for line in unquoted if d in line) for d in _DELIMITERS}
+    return max(filter(counts.get, counts), key=lambda d: max(counts[d].values()), default=",")
 
 
-def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
-    """The rows of the named sheet, or of the first visible one that holds a table."""
+def _split(data: bytes, delimiter: str, top: int, width: int) -> pa.Table:
+    """Every row, at the width of the header, which is row `top`."""
+    misfits: dict[int, list[str]] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        misfits[row.number - 1] = next(csv.reader([row.text], delimiter=delimiter))
+        return "skip"
+
+    schema, quoted = pa.schema((str(i), pa.large_string()) for i in range(width)), b'"' in data
+    read = pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=2**30)
+    parse = pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False)
+    parse.invalid_row_handler = set_aside
+    convert = pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
+    table = pyarrow.csv.read_csv(pa.py_buffer(data), read, parse, convert)
+    if misfits:
+        layout.check_lengths(misfits, top, table)
+        fitted = layout.as_columns([(cells + [""] * width)[:width] for cells in misfits.values()])
+        places = [*np.delete(np.arange(len(table) + len(misfits)), list(misfits)), *misfits]
+        table = pa.concat_tables([table, fitted]).take(np.argsort(places))
+    if quoted and len(table) < data.count(b"\n"):
+        layout.check_quotes(table, delimiter)
+    return table
+
+
+def read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
+    """The named sheet, or the first visible one that holds a table."""
     _check_workbook(path)
     with CalamineWorkbook.from_path(path) as book:
-        sheets = [
-            about.name
-            for about in book.sheets_metadata
-            if about.typ == SheetTypeEnum.WorkSheet and (sheet or about.visible == SheetVisibleEnum.Visible)
-        ]
-        chosen = _named_sheet(sheet, sheets) if sheet else _first_table(book, sheets, path)
         merges = path.suffix.lower() != ".ods"  # calamine does not read them there
-        content = book.get_sheet_by_name(chosen, load_merged_cells=merges)
+        content = book.get_sheet_by_name(_sheet_name(book, sheet, path.name), load_merged_cells=merges)
     cells = content.to_python(skip_empty_area=False)
+    limits.check_shape(len(cells), content.width, sheet=True)
     for (top, left), (bottom, _) in content.merged_cell_ranges if merges else ():
         for row in cells[top + 1 : bottom + 1]:  # such as one ID beside all of a patient's visits
             row[left : left + 1] = cells[top][left : left + 1]
-    for number, row in enumerate(cells, 1):
-        yield number, [cell_text(value) for value in row]
+    rows = [[cell_text(value) for value in row] for row in cells]
+    top = layout.header_position(rows[: layout.HEAD_ROWS])
+    return layout.text_frame(layout.as_columns(rows), top)
 
 
-def _named_sheet(sheet: str, sheets: list[str]) -> str:
-    if not (found := match_names([sheet], sheets)):
-        raise TableError(f"it has no sheet {sheet!r}. Its sheets are {listing(sheets)}.")
-    return found[sheet]
-
-
-def _first_table(book: CalamineWorkbook, sheets: list[str], path: Path) -> str:
-    if not sheets:
-        raise TableError("it has no visible sheet. Name one, as in FILE.xlsx#SHEET.")
-    if len(sheets) == 1:
-        return sheets[0]
-    loaded = ((name, book.get_sheet_by_name(name, load_merged_cells=False)) for name in sheets)
-    filled = {name: sheet.width for name, sheet in loaded if sheet.height > 1}
-    tables = [name for name, width in filled.items() if width > 1] or list(filled) or sheets[:1]
-    if len(tables) > 1:
-        logger.warning(
-            "%s: reading the sheet %r and not %s. For another, write %s#SHEET.",
-            *(path.name, tables[0], listing(tables[1:]), path.name),
-        )
-    return tables[0]
+def _sheet_name(book: CalamineWorkbook, sheet: str | None, file: str) -> str:
+    sheets = {s.name: s.visible for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet}
+    names = [name for name in sheets if sheets[name] == SheetVisibleEnum.Visible]
+    if sheet or not names:
+        if not (found := match_names([sheet or ""], list(sheets))):
+            raise TableError(f"name one of its sheets, as in {file}#SHEET. They are {listing(sheets)}.")
+        return found[sheet or ""]
+    if len(names) > 1:
+        loaded = ((name, book.get_sheet_by_name(name, load_merged_cells=False)) for name in names)
+        widths = {name: each.width for name, each in loaded if each.height > 1}
+        names = [name for name in widths if widths[name] > 1] or list(widths) or names[:1]
+    if others := listing(names[1:]):
+        logger.warning("%s: reading the sheet %r, not %s. FILE#SHEET names another.", file, names[0], others)
+    return names[0]
 
 
 def _check_workbook(path: Path) -> None:

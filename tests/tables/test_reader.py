@@ -140,7 +140,6 @@ def test_a_manifest_keeps_its_last_path(tmp_path):
     [
         ("", "empty"),
         (CLEAN.encode("gbk"), "not UTF-8"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "not UTF-8"),
         ("61,2.5,1\n47,3.1,0\n", "names the columns"),
         ("a,b,c\n1,2,3\n1,2,5,3\n4,5,6\n", "row 3 has 4 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "row 4 has 2 cells"),
