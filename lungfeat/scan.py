@@ -5,12 +5,12 @@ patient's right to the patient's left.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from lungfeat.errors import MaskError
+from lungfeat.errors import MaskError, ScanError
 
 AIR_HU = -1024.0
 RIGHT, LEFT = 1, 2
@@ -29,10 +29,14 @@ class Acquisition:
     kernel: str = ""
     thickness_mm: float | None = None
     kvp: float | None = None
+    contrast: bool | None = None  # whether the header names a contrast agent; None where there is no header
+    ctdivol_mgy: float | None = None  # the mean over the slices
+    exposure_mas: float | None = None  # the mean over the slices
+    position: str = ""  # such as "HFS", head first and supine
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class VoxelGrid:
     """The voxel grid of an input file, on which its masks are written back."""
 
     shape: tuple[int, ...]
@@ -41,19 +45,47 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A CT volume in Hounsfield units."""
+    """A CT volume in Hounsfield units. Make one with `read_scan` or `Scan.from_array`.
+
+    Attributes
+    ----------
+    hu
+        Indexed (z, y, x): inferior to superior, anterior to posterior, the patient's right to left.
+    affine_lps
+        From (z, y, x, 1) to DICOM's patient coordinates in mm: (left, posterior, superior, 1).
+    acquisition
+        The scanner, kernel, dose and the like, where a DICOM header gave them.
+    source_grid
+        The grid of the file or image that it was read from.
+    flags
+        What reading found or had to mend, such as "gantry_tilt".
+    stored_as_float
+        Whether SimpleITK reads its file or image as floating point, and so keeps fractions when resampling.
+    """
 
     hu: NDArray[np.float32]
-    affine_lps: NDArray[np.float64]  # (z, y, x, 1) -> patient mm (left, posterior, superior, 1)
+    affine_lps: NDArray[np.float64]
     acquisition: Acquisition = field(default_factory=Acquisition)
-    source_grid: Grid | None = None
-    flags: tuple[str, ...] = ()  # what reading had to mend, such as "gantry_tilt"
+    source_grid: VoxelGrid | None = None
+    flags: tuple[str, ...] = ()
+    stored_as_float: bool = False
 
     @classmethod
-    def from_array(cls, hu: NDArray, spacing_zyx_mm: tuple[float, float, float]) -> "Scan":
-        """Wrap an array that is already in Hounsfield units and in this module's axis order."""
+    def from_array(cls, hu: ArrayLike, spacing_zyx_mm: ArrayLike) -> "Scan":
+        """Wrap a bare array that is already in Hounsfield units and in a scan's axis order.
+
+        Examples
+        --------
+        >>> Scan.from_array(np.zeros((4, 8, 8)), (2.5, 0.7, 0.7)).spacing_zyx_mm.tolist()
+        [2.5, 0.7, 0.7]
+        """
+        if fault := _why_no_volume(hu):
+            raise ScanError(f"Scan.from_array needs a bare array of three axes, but {fault} read_scan.")
+        spacing = np.asarray(spacing_zyx_mm, dtype=np.float64)
+        if spacing.shape != (3,) or not (np.isfinite(spacing) & (spacing > 0)).all():
+            raise ScanError(f"`spacing_zyx_mm` is {spacing_zyx_mm}, but must be three lengths above 0.")
         affine = np.eye(4)
-        affine[:3, :3] = np.diag(spacing_zyx_mm)[::-1]
+        affine[:3, :3] = np.diag(spacing)[::-1]
         return cls(np.ascontiguousarray(hu, dtype=np.float32), affine)
 
     @property
@@ -70,7 +102,12 @@ class Mask:
     """
 
     labels: NDArray[np.uint8]
-    scheme: Scheme = "sides"
+    scheme: Scheme | None = "sides"
+
+    def __post_init__(self) -> None:
+        if fault := _why_no_volume(self.labels):
+            raise MaskError(f"Mask needs a bare array of three axes, but {fault} read_mask.")
+        object.__setattr__(self, "labels", np.asarray(self.labels))
 
     def require_on(self, scan: Scan) -> None:
         """Refuse a mask that is empty or is not on the scan's grid."""
@@ -101,3 +138,11 @@ def bounding_box(mask: NDArray) -> Box:
         slice(int(y[0]), int(y[-1]) + 1),
         slice(int(x[0]), int(x[-1]) + 1),
     )
+
+
+def _why_no_volume(array: Any) -> str:
+    if hasattr(array, "affine") or hasattr(array, "GetSpacing"):
+        return f"this {type(array).__name__} has a geometry of its own, which would be lost. Pass it to"
+    if np.ndim(array) != 3:
+        return f"the shape of this {type(array).__name__} is {tuple(np.shape(array))}. Files and images go to"
+    return ""

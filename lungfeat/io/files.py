@@ -75,6 +75,11 @@ def list_files(root: Path, deep: bool = True) -> Listing:
     return listing
 
 
+def archive_of(path: Path) -> Path | None:
+    """The zip archive that a path such as export.zip/RS.dcm leads through, if any."""
+    return next((each for each in path.parents if each.suffix.lower() == ".zip" and each.is_file()), None)
+
+
 def file_stamp(path: Path | str) -> str:
     """Text that changes with a file's content but not with its place, at little cost.
 
@@ -134,13 +139,11 @@ def _sort_file(path: str, listing: Listing) -> Iterator[File]:
 def _list_archive(path: str, listing: Listing) -> str:
     """Add an archive's members to the listing, or say why not."""
     try:
-        members = []
-        if (count := _declared_count(path)) <= MAX_ARCHIVE_FILES:
-            with zipfile.ZipFile(path) as archive:
-                members = [member for member in archive.infolist() if not member.is_dir()]
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return "The zip archive is truncated, damaged or cannot be opened. Copy or export it again."
-    if (count := max(count, len(members))) > MAX_ARCHIVE_FILES:
+    if (count := len(members)) > MAX_ARCHIVE_FILES:
         return f"The zip archive holds {count:,} files, above the limit of {MAX_ARCHIVE_FILES:,}. {_UNPACK}"
     if (gib := sum(member.file_size for member in members) / 2**30) > (limit := MAX_ARCHIVE_BYTES / 2**30):
         return f"The zip archive unpacks to {gib:,.0f} GiB, above the limit of {limit:.0f} GiB. {_UNPACK}"
@@ -158,14 +161,6 @@ def _list_archive(path: str, listing: Listing) -> str:
             "Unpack it."
         )
     return ""
-
-
-def _declared_count(path: str) -> int:
-    """The members of a ZIP64 archive by its end record, else 0. zipfile would list them all first."""
-    with Path(path).open("rb") as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - 98, 0))  # the three end records, if there is no comment
-        record = file.read()
-    return int.from_bytes(record[32:40], "little") if record.startswith(b"PK\x06\x06") else 0
 
 
 def _is_hidden(name: str) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError, ScanError
 from lungfeat.io.limits import MAX_SPACING_MM, MIN_SPACING_MM, check_size
-from lungfeat.scan import Grid, Scan
+from lungfeat.scan import Scan, VoxelGrid
 
 SKEW_TOLERANCE = np.sin(np.radians(0.5))  # axes this close to a right angle count as orthogonal
 MAX_TILT_DEGREES = 40.0  # gantries stop at 30
@@ -17,10 +17,13 @@ ORIGIN_TOLERANCE_VOXELS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class DicomGrid(Grid):
-    """The grid of a DICOM series, with the UID by which structure sets refer to its coordinates."""
+class DicomGrid(VoxelGrid):
+    """The grid of a DICOM series, with what a structure set needs to find its place on it."""
 
     frame_of_reference: str
+    series: str
+    acquired: NDArray[np.float64]  # the index along the first axis at which each slice was really acquired
+    has_filled_gaps: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,7 @@ class Layout:
     Shifts are whole pixels, so no value is interpolated and masks go back without loss.
     """
 
-    source: Grid
+    source: VoxelGrid
     order: tuple[int, ...]  # the source axis behind each of z, y, x
     flips: tuple[int, ...]
     shifts_yx: NDArray[np.intp] | None
@@ -38,7 +41,7 @@ class Layout:
     affine_lps: NDArray[np.float64]
 
     @classmethod
-    def of(cls, source: Grid, name: str = "The scan") -> "Layout":
+    def of(cls, source: VoxelGrid, name: str = "The scan") -> "Layout":
         check_grid(source, name)
         order, flips = _nearest_axes(source.affine_lps[2::-1, :3])
         shape, affine = _reoriented(source, order, flips)
@@ -80,10 +83,10 @@ class Layout:
 
 def source_layout(scan: Scan) -> Layout:
     """The layout that `scan` was read with; a scan made from an array is its own source."""
-    return Layout.of(scan.source_grid or Grid(scan.hu.shape, scan.affine_lps))
+    return Layout.of(scan.source_grid or VoxelGrid(scan.hu.shape, scan.affine_lps))
 
 
-def check_grid(grid: Grid, name: str) -> None:
+def check_grid(grid: VoxelGrid, name: str) -> None:
     check_size(grid.shape, name)
     if not np.isfinite(grid.affine_lps).all() or np.linalg.det(grid.affine_lps[:3, :3]) == 0:
         raise ScanError(f"{name} has no valid voxel spacing or directions. Export it again from its source.")
@@ -95,12 +98,19 @@ def check_grid(grid: Grid, name: str) -> None:
         )
 
 
-def is_placeholder(grid: Grid) -> bool:
+def is_placeholder(grid: VoxelGrid) -> bool:
     """Whether this is the grid that libraries give a bare array: 1 mm voxels at the origin."""
     return np.array_equal(np.abs(grid.affine_lps[:3]), np.eye(3, 4)[::-1])
 
 
-def describe(grid: Grid) -> str:
+def no_geometry(name: str) -> ScanError:
+    return ScanError(
+        f"{name} was saved without geometry, so its voxel size and its left and right are unknown. "
+        "Convert it again from DICOM, or give it the spacing, directions and origin of its source."
+    )
+
+
+def describe(grid: VoxelGrid) -> str:
     """A grid in words, with its axes in the order that viewers show."""
     axes = grid.affine_lps[:3, 2::-1]
     letters = "".join(
@@ -112,12 +122,12 @@ def describe(grid: Grid) -> str:
     )
 
 
-def align(labels: NDArray, grid: Grid, scan: Scan, name: str) -> NDArray:
+def align(labels: NDArray, grid: VoxelGrid, scan: Scan, name: str) -> NDArray:
     """Put a mask on the scan's voxels. It may be flipped, transposed, cropped or padded, not resampled."""
     layout = source_layout(scan)
-    if (placed := _place(labels, grid, layout.source)) is not None:
+    if (placed := place(labels, grid, layout.source)) is not None:
         return layout.to_scan(placed)
-    if (placed := _place(labels, grid, Grid(layout.shape, layout.affine_lps))) is not None:
+    if (placed := place(labels, grid, VoxelGrid(layout.shape, layout.affine_lps))) is not None:
         return np.ascontiguousarray(placed)
     raise mismatch(name, describe(grid), scan, "was saved without geometry" if is_placeholder(grid) else "")
 
@@ -131,7 +141,7 @@ def mismatch(name: str, found: str, scan: Scan, cause: str = "") -> MaskError:
     )
 
 
-def _place(labels: NDArray, grid: Grid, target: Grid) -> NDArray | None:
+def place(labels: NDArray, grid: VoxelGrid, target: VoxelGrid) -> NDArray | None:
     """`labels` on `target`, or None if the two grids do not share their voxels."""
     indices = np.linalg.solve(target.affine_lps, grid.affine_lps)  # mask index -> target index
     whole = np.round(indices)
@@ -143,7 +153,7 @@ def _place(labels: NDArray, grid: Grid, target: Grid) -> NDArray | None:
     ):
         return None
     order, flips = _nearest_axes(whole[:3, :3])
-    shape, moved = _reoriented(Grid(grid.shape, whole), order, flips)
+    shape, moved = _reoriented(VoxelGrid(grid.shape, whole), order, flips)
     labels = np.flip(labels.transpose(order), flips)
     start = moved[:3, 3].astype(int)
     beyond = start + shape - target.shape
@@ -167,7 +177,7 @@ def _nearest_axes(axes: NDArray[np.float64]) -> tuple[tuple[int, ...], tuple[int
 
 
 def _reoriented(
-    grid: Grid, order: tuple[int, ...], flips: tuple[int, ...]
+    grid: VoxelGrid, order: tuple[int, ...], flips: tuple[int, ...]
 ) -> tuple[tuple[int, ...], NDArray[np.float64]]:
     shape, affine = tuple(grid.shape[axis] for axis in order), grid.affine_lps[:, [*order, 3]]
     for axis in flips:

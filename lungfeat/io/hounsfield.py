@@ -10,6 +10,11 @@ from lungfeat.scan import AIR_HU
 PADDING_HU = -1500.0
 AERATED_HU = -400.0
 MIN_LUNG_SHARE = 0.03  # of the body, in the slice that shows most; a real chest has 0.2 or more
+MIN_BODY_MM = 150.0  # a narrower image is a crop, which need not show both air and tissue
+HIGHEST_AIR_HU = -990.0  # many tools clip at -1000, which loses only noise
+_MISCALIBRATED_AIR_HU = -940.0
+_SOFT_TISSUE_TOP_HU, _BONE_TOP_HU = 300.0, 1500.0
+_MIN_CLIPPED_VOXELS = 20
 _SAMPLE_SHAPE = (64, 128, 128)
 _USE_ORIGINAL = "Pass the original DICOM files, or convert them again without windowing or normalising."
 
@@ -38,37 +43,50 @@ def pad_with_air(hu: NDArray[np.float32], name: str) -> None:
             np.copyto(plane, AIR_HU, where=plane <= PADDING_HU)
 
 
-def check_chest(hu: NDArray[np.float32], name: str) -> None:
-    """Refuse a volume without air, soft tissue and lungs. Padding must not have been set to air yet."""
+def check_units(hu: NDArray[np.float32], width_mm: float, lungs: bool, name: str) -> tuple[str, ...]:
+    """Refuse values that are not whole Hounsfield units, or show no `lungs`. Returns the scan's flags.
+
+    Padding must not have been set to air yet.
+    """
     sample = _thinned(hu)
     if not np.isfinite(sample).all():
-        return  # pad_with_air names this fault
-    air = np.mean((sample > PADDING_HU) & (sample < AERATED_HU))
-    if np.mean(np.abs(sample) < 200) < 0.002 or (air < 0.002 and not _is_all_tissue(sample)):
-        raise _not_hounsfield(sample, name)
-    body = np.count_nonzero(sample > AERATED_HU, axis=(1, 2))
-    if not (enclosed_air(sample) > MIN_LUNG_SHARE * np.maximum(body, body.max() / 4)).any():
+        return ()  # pad_with_air names this fault
+    is_plausible = _has_air_and_tissue if lungs or width_mm >= MIN_BODY_MM else _is_plausible_crop
+    if not is_plausible(sample):
+        raise ScanError(
+            f"{name} is not in Hounsfield units: its values run from {sample.min():g} to {sample.max():g} "
+            f"with a median of {np.median(sample):g}, but air is about -1000 and soft tissue about 0. "
+            f"It may be offset by 1024, windowed, normalised, a mask or an MRI. {_USE_ORIGINAL}"
+        )
+    floor, ceiling = _clipped_below(sample), _clipped_above(sample)
+    if floor is not None or ceiling < _SOFT_TISSUE_TOP_HU:
+        limit = f"above {ceiling:g}" if floor is None else f"below {floor:g}"
+        raise ScanError(
+            f"{name} is not in Hounsfield units throughout: it was windowed, and all values {limit} HU "
+            f"are clipped. {_USE_ORIGINAL}"
+        )
+    if lungs and not _shows_lungs(sample):
         raise ScanError(
             f"{name} has no lungs in view: no slice shows air inside a body. Check that it is a chest CT. "
             "To measure another organ, give its mask and --roi."
         )
+    return ("clipped_bone",) if ceiling < _BONE_TOP_HU else ()
 
 
-def check_units(hu: NDArray[np.float32], name: str) -> None:
-    """What can be said of any body part: a whole image with no value below water's is not in HU."""
+def enclosed_air_voxels(hu: NDArray[np.float32]) -> float:
+    """About how many aerated voxels lie inside the body."""
     sample = _thinned(hu)
-    if min(hu.shape[1:]) >= 64 and sample.min() >= 0:
-        raise _not_hounsfield(sample, name)
+    return np.count_nonzero(enclosed_air(sample)) * hu.size / sample.size
 
 
-def enclosed_air(hu: NDArray[np.float32]) -> NDArray[np.intp]:
-    """Per axial slice, the number of aerated pixels that have tissue on all four sides."""
+def enclosed_air(hu: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """The aerated pixels that have tissue on all four sides, within their axial slice."""
     tissue = hu > AERATED_HU
     enclosed = ~tissue
     for axis in (1, 2):
         enclosed &= np.logical_or.accumulate(tissue, axis)
         enclosed &= np.flip(np.logical_or.accumulate(np.flip(tissue, axis), axis), axis)
-    return np.count_nonzero(enclosed, axis=(1, 2))
+    return enclosed
 
 
 def _thinned(hu: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -76,14 +94,48 @@ def _thinned(hu: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.ascontiguousarray(hu[tuple(slice(None, None, step) for step in steps)])
 
 
-def _is_all_tissue(sample: NDArray[np.float32]) -> bool:
-    """Whether this looks like Hounsfield units cropped to the inside of a body."""
-    return bool(AERATED_HU < sample.min() < -20 and abs(np.median(sample)) < 100)
+def _has_air_and_tissue(sample: NDArray[np.float32]) -> bool:
+    if np.mean(np.abs(sample) < 200) < 0.002:
+        return False
+    if np.mean((sample > PADDING_HU) & (sample < AERATED_HU)) >= 0.002:
+        return True
+    # What is left may be cropped to the inside of a body.
+    measured = sample[sample > PADDING_HU]
+    return bool(measured.min() < -20 and abs(np.median(measured)) < 100 and np.percentile(measured, 90) < 600)
 
 
-def _not_hounsfield(sample: NDArray[np.float32], name: str) -> ScanError:
-    return ScanError(
-        f"{name} is not in Hounsfield units: its values run from {sample.min():g} to {sample.max():g} with a "
-        f"median of {np.median(sample):g}, but air is about -1000 and soft tissue about 0. "
-        f"It may be offset by 1024, windowed, a mask or an MRI. {_USE_ORIGINAL}"
+def _is_plausible_crop(sample: NDArray[np.float32]) -> bool:
+    if sample.size < 1000:  # too few voxels to judge, as in the IBSI's digital phantom
+        return True
+    is_normalised = np.abs(sample).max() < 20
+    is_offset = sample.min() >= 0 and (min(sample.shape[1:]) >= 64 or np.percentile(sample, 90) > 800)
+    return not (is_normalised or is_offset)
+
+
+def _shows_lungs(sample: NDArray[np.float32]) -> bool:
+    body, air = (np.count_nonzero(part, axis=(1, 2)) for part in (sample > AERATED_HU, enclosed_air(sample)))
+    return bool((air > MIN_LUNG_SHARE * np.maximum(body, body.max() / 4)).any())
+
+
+def _clipped_below(sample: NDArray[np.float32]) -> float | None:
+    """The value above air's at which low values pile up, if there is one."""
+    floor = float(sample.min(initial=np.inf, where=sample > PADDING_HU))
+    if floor <= HIGHEST_AIR_HU or len(np.unique(sample)) < 20:  # a drawn phantom has few values
+        return None
+    piled = sample == floor
+    if floor > _MISCALIBRATED_AIR_HU:
+        return floor if np.count_nonzero(piled) >= max(0.005 * sample.size, _MIN_CLIPPED_VOXELS) else None
+    # A scanner's own floor, shifted by poor calibration, takes only the lower tail of the air around the body.
+    inside = enclosed_air(sample)
+    around = (sample > PADDING_HU) & (sample < AERATED_HU) & ~inside
+    return floor if np.count_nonzero(piled & around) > 0.7 * np.count_nonzero(around) else None
+
+
+def _clipped_above(sample: NDArray[np.float32]) -> float:
+    """The value at which a continuous range of values is cut off; infinity if there is none."""
+    ceiling = float(sample.max())
+    piled, near = np.count_nonzero(sample == ceiling), sample[(sample > ceiling - 40) & (sample < ceiling)]
+    is_cut = (
+        piled >= max(0.0005 * sample.size, _MIN_CLIPPED_VOXELS, len(near) / 4) and len(np.unique(near)) >= 8
     )
+    return ceiling if is_cut else np.inf

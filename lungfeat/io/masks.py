@@ -1,241 +1,284 @@
 """Reading users' masks onto their scan's voxels, and writing ours back on the input's grid."""
 
 import os
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property, partial, reduce
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError, ScanError
-from lungfeat.io.grids import align, describe, mismatch, source_layout
-from lungfeat.io.limits import MAX_LABEL_COUNT
-from lungfeat.io.regions import (
-    Region,
-    are_lobes,
+from lungfeat.io import roi as rois
+from lungfeat.io.images import Volume
+from lungfeat.io.labelmaps import Numbered, number_values, read_numbered, to_mask, to_region
+from lungfeat.io.objects import (
+    ArrayVolume,
+    MaskLike,
+    ScanLike,
+    as_scan,
+    on_source_grid,
+    require_same_axes,
+    wrap_image,
+)
+from lungfeat.io.roi import LUNGS, Voxels
+from lungfeat.io.sides import NotLungsError, listed
+from lungfeat.io.structures import (
+    Structure,
     are_unnamed,
-    listed_regions,
+    called,
+    listed_structures,
     lungs_among,
     mentions_lung,
-    pick,
+    named_lungs,
+    paint,
 )
-from lungfeat.io.sides import listed, lung_mask, relabel
-from lungfeat.io.volumes import Volume, open_volume, reading, volume_suffix, write_volume
-from lungfeat.scan import LEFT, LOBES, RIGHT, Mask, Scan, Scheme, bounding_box
-
-Numbered = tuple[NDArray[np.uint8], list[float]]  # labels in which n stands for the n-th value of the list
-
-_SCHEME_LABELS = {"sides": {RIGHT, LEFT}, "lobes": set(LOBES), "region": set(range(1, 256))}
+from lungfeat.io.volumes import open_volume, reading, volume_suffix, write_volume
+from lungfeat.options.base import public
+from lungfeat.scan import Mask, Scan, Scheme
 
 
+@public
 def read_mask(
-    path: str | os.PathLike[str], scan: Scan, *, roi: int | str | None = None, scheme: Scheme | None = None
+    path: MaskLike,
+    scan: ScanLike,
+    *,
+    roi: int | str | None = None,
+    channel: int | None = None,
+    scheme: Scheme | None = None,
 ) -> Mask:
     """Read a mask and align it with `scan` in patient space.
 
     Parameters
     ----------
     path
-        A NIfTI, NRRD, MetaImage, RTSTRUCT or DICOM SEG file, or a folder of one file per structure.
+        A NIfTI, NRRD, MetaImage, RTSTRUCT or DICOM SEG file, or a folder of one file per structure; or a
+        SimpleITK image, a nibabel image, a MONAI `MetaTensor` or a `Mask`.
+    scan
+        A `Scan`, or anything that `read_scan` takes.
     roi
-        The label or the name of one region, which becomes label 1 of a "region" mask.
+        One region, which becomes label 1 of a "region" mask: a label, a structure's name, or an expression
+        such as "GTV*", "GTV-1 + GTV-2", "ring(GTV-1, 5)" or "lungs - GTV-1". The last keeps its sides.
+    channel
+        Which channel of a mask with several values per voxel to read, from 0: PyRadiomics's `Label_channel`.
     scheme
-        What the labels are known to mean; they are then kept as they are. By default the mask must show
-        the lungs, and sides or lobes are worked out from names and positions.
+        What the labels are known to mean; they are then kept as they are. By default sides or lobes are
+        worked out from names and positions. A file must then show the lungs; an image in memory that does
+        not is a region.
+
+    Examples
+    --------
+    >>> import lungfeat
+    >>> scan, lungs = lungfeat.chest_phantom((24, 48, 48))
+    >>> lungfeat.read_mask(lungfeat.Mask(lungs.labels > 0), scan).scheme
+    'sides'
+    >>> lungfeat.read_mask(lungs, scan, roi="ring(1 + 2, 10)").scheme
+    'region'
     """
-    try:
-        return _read(Path(path), scan, roi, scheme)
-    except MaskError:
-        raise
-    except ScanError as error:
-        raise MaskError(f"Mask: {error}") from None
+    read = as_scan(scan, lungs=False)
+    if isinstance(path, Mask):
+        if path.scheme is None and read is not scan:
+            require_same_axes(read)
+        scheme = scheme or path.scheme
+    source = MaskFile(path, read)
+    if isinstance(path, str | os.PathLike) or (roi, channel, scheme) != (None, None, None):
+        return source.read(roi, channel=channel, scheme=scheme)
+    return source.read_lungs_or_region()
 
 
-def write_mask(path: str | os.PathLike[str], mask: Mask, scan: Scan) -> None:
-    """Write `mask` on the grid that `scan` was read from. Its header names the scheme and no patient."""
-    if mask.labels.shape != scan.hu.shape:
-        raise MaskError(f"The mask has the shape {mask.labels.shape}, but its scan has {scan.hu.shape}.")
-    layout = source_layout(scan)
-    write_volume(
-        Path(path), layout.to_source(mask.labels), layout.source, np.uint8, f"lungfeat {mask.scheme}"
-    )
+@public
+def write_mask(path: str | os.PathLike[str], mask: MaskLike, scan: ScanLike) -> None:
+    """Write a mask on the grid that its scan was read from. Its header names the scheme and no patient.
+
+    Parameters
+    ----------
+    path
+        A name that ends in .nii.gz, .nii, .nrrd or .mha.
+    mask, scan
+        A `Mask` and its `Scan`, or anything that `read_mask` and `read_scan` take.
+    """
+    scheme = mask.scheme if isinstance(mask, Mask) else None
+    write_volume(Path(path), *on_source_grid(mask, scan), np.uint8, f"lungfeat {scheme or 'mask'}")
 
 
-def _read(path: Path, scan: Scan, roi: int | str | None, scheme: Scheme | None) -> Mask:
-    if path.is_dir():
-        return _from_regions(_folder_regions(path, scan), scan, roi, scheme, "The mask folder")
-    if not volume_suffix(path):
-        from lungfeat.io.dicom.structures import read_structures
+def structure_names(path: Path) -> list[str]:
+    """What a mask file calls its structures. Of a file without names, its labels, which takes reading it."""
+    with _as_mask_errors():
+        if path.is_dir():
+            return list(_folder_files(path))
+        if not volume_suffix(path):
+            from lungfeat.io.dicom.structure_sets import StructureFile
 
-        regions, name = read_structures(path, scan)
-        return _from_regions(regions, scan, roi, scheme, name)
-    volume = open_volume(path)
-    regions = _header_regions(volume, scan)
-    if volume.layers > 1 and not regions:
-        raise MaskError(f"{path.name} has {volume.layers} values per voxel. Save it as one volume of labels.")
-    # Names that say nothing about lungs leave an ordinary volume of labels.
-    by_name = roi is not None or (scheme is None and any(mentions_lung(region) for region in regions))
-    if regions and (by_name or volume.layers > 1):
-        return _from_regions(regions, scan, roi, scheme, path.name)
-    return _from_values(*_read_numbered(volume, scan), scan, roi, scheme, path.name)
+            return list(StructureFile(path, whole=False).names.values())
+        volume = open_volume(path, "The mask")
+        with reading(volume.name):
+            names = [segment.name for segment in volume.segments()]
+        return names or [f"{value:.15g}" for value in number_values(volume)[1]]
 
 
-def _from_values(
-    labels: NDArray[np.uint8],
-    values: list[float],
-    scan: Scan,
-    roi: int | str | None,
-    scheme: Scheme | None,
-    name: str,
-) -> Mask:
-    if not values:
-        raise MaskError(f"{name} is empty: its only value is 0. Draw the mask, or leave it out.")
-    if roi is not None:
-        wanted = [int(f"{value:.15g}" == str(roi).strip()) for value in values]
-        if not any(wanted):
-            raise MaskError(f"{name} has no label {roi}. Give --roi one of its labels: {listed(values)}.")
-        return Mask(relabel(labels, bounding_box(labels), wanted), "region")
-    if scheme is None:
-        return lung_mask(labels, values, scan, name)
-    if not set(values) <= _SCHEME_LABELS[scheme]:
-        raise MaskError(
-            f"{name} holds the labels {listed(values)}, but a mask of {scheme} has only "
-            f"1 to {max(_SCHEME_LABELS[scheme])}. Remove or renumber the others."
-        )
-    return Mask(relabel(labels, bounding_box(labels), [int(value) for value in values]), scheme)
+class MaskFile:
+    """A user's mask, opened once for all the regions that are taken from it.
 
+    `segment` gives the lungs for an ROI that needs them, where the file names none.
+    """
 
-def _from_regions(
-    regions: list[Region], scan: Scan, roi: int | str | None, scheme: Scheme | None, name: str
-) -> Mask:
-    if roi is not None:
-        return _from_values(*_paint([pick(regions, roi, name)], [1], scan), scan, None, "region", name)
-    if scheme is not None or are_unnamed(regions):
-        numbers = [region.number for region in regions]
-        return _from_values(*_paint(regions, numbers, scan), scan, None, scheme, name)
-    lungs = lungs_among(regions)
-    mask = _lungs_from(lungs, scan, name) if lungs else None
-    # One lung alone is believed only if no other name might be the second.
-    doubtful = any(mentions_lung(region) and region not in lungs for region in regions)
-    if mask is None or (doubtful and mask.scheme == "sides" and not _has_both_sides(mask)):
-        raise MaskError(
-            f"{name} has no structure named plainly as {'the other' if lungs else 'a'} lung, such as Lung_L. "
-            f"It has: {listed_regions(regions)}. Rename the lungs, or pick one structure with --roi."
-        )
-    return mask
+    def __init__(self, source: MaskLike, scan: Scan, segment: Callable[[], Mask] | None = None) -> None:
+        self._scan, self._segment = scan, segment
+        self._layers: dict[int, Numbered] = {}
+        self._volume: Volume | None = None
+        with _as_mask_errors():
+            self.name, self._named = self._open(source)
 
+    def read(
+        self, roi: int | str | None = None, *, channel: int | None = None, scheme: Scheme | None = None
+    ) -> Mask:
+        """One region, or without `roi` the whole mask. The arguments are those of `read_mask`."""
+        layers = self._volume.layers if self._volume else 1
+        if channel is not None and not 0 <= channel < layers:
+            raise MaskError(
+                f"{self.name} has no channel {channel}: it has {layers}, counted from 0. Correct Label_channel."
+            )
+        if channel is None and layers > 1 and not self._named:
+            raise MaskError(
+                f"{self.name} has {layers} values per voxel, as a fourth axis. Save it as one volume of labels, "
+                "or name a channel in the manifest's Label_channel."
+            )
+        with _as_mask_errors():
+            return self._whole(channel, scheme) if roi is None else self._region(roi, channel)
 
-def _lungs_from(lungs: list[Region], scan: Scan, name: str) -> Mask:
-    if are_lobes(lungs) or len(lungs) == 2:
-        with suppress(
-            MaskError
-        ):  # not five lobes or two sides after all, but their names say that all are lung
-            labels, values = _paint(lungs, list(range(1, len(lungs) + 1)), scan)
-            return _from_values(labels, values, scan, None, None, name)
-    return _from_values(*_paint(lungs, [1] * len(lungs), scan), scan, None, None, name)
+    def read_lungs_or_region(self) -> Mask:
+        try:
+            return self.read()
+        except NotLungsError:
+            if len(self._named) > 1:  # a tumour and the heart are not one region
+                raise
+            if self._named:
+                return self.read(self._named[0].name or self._named[0].number)
+            return to_region(self._numbered(0), self._scan, self.name)
 
+    def _open(self, source: MaskLike) -> tuple[str, list[Structure]]:
+        """The name for messages, and the structures that have names."""
+        if isinstance(source, Mask):
+            self._volume = ArrayVolume.of_mask(source, self._scan)
+        elif not isinstance(source, str | os.PathLike):
+            self._volume = wrap_image(source, "The mask")
+        elif (path := Path(source)).is_dir():
+            files = enumerate(_folder_files(path).items(), 1)
+            return "The mask folder", [
+                Structure(n, name, partial(self._draw_file, file)) for n, (name, file) in files
+            ]
+        elif volume_suffix(path):
+            self._volume = open_volume(path, "The mask")
+        else:
+            from lungfeat.io.dicom.structure_sets import StructureFile
 
-def _has_both_sides(mask: Mask) -> bool:
-    return all((mask.labels == side).any() for side in (RIGHT, LEFT))
+            file = StructureFile(path)
+            return file.name, file.structures(self._scan)
+        with reading(self._volume.name):
+            self._segments = self._volume.segments()
+        is_layered = self._volume.layers > 1
+        return self._volume.name, [
+            Structure(position if is_layered else value, name, partial(self._draw_value, layer, value))
+            for position, (value, name, layer) in enumerate(self._segments, 1)
+        ]
 
+    def _whole(self, channel: int | None, scheme: Scheme | None) -> Mask:
+        # Names that say nothing about lungs leave an ordinary volume of labels.
+        by_name = scheme is None and any(map(mentions_lung, self._named))
+        if self._volume and (channel is not None if self._volume.layers > 1 else not by_name):
+            return to_mask(self._numbered(channel or 0), self._scan, scheme, self.name)
+        if scheme is not None or are_unnamed(self._named):
+            numbered = paint(self._named, [each.number for each in self._named], self._scan)
+            return to_mask(numbered, self._scan, scheme, self.name)
+        return named_lungs(self._named, self._scan, self.name)
 
-def _paint(regions: list[Region], values: list[int], scan: Scan) -> Numbered:
-    """Draw each region with its value. Where they overlap, the higher value wins."""
-    labels = np.zeros(scan.hu.shape, np.uint8)
-    present: list[float] = []
-    for value, region in sorted(zip(values, regions, strict=True), key=lambda pair: pair[0]):
-        inside = region.draw()
-        if inside.any():
-            present += [] if value in present else [value]
-            np.copyto(labels, min(len(present), MAX_LABEL_COUNT), where=inside)
-    return labels, present
+    def _region(self, roi: int | str, channel: int | None) -> Mask:
+        structures = self._structures(channel)
+        if not isinstance(roi, str):  # a number, even where another structure has it as its name
+            structures = [each for each in structures if each.number == roi] or structures
+        expression = rois.parse(roi, [each.name for each in structures])
+        inside = rois.evaluate(expression, cache(partial(self._draw, structures)), self._scan.spacing_zyx_mm)
+        if not inside.any():
+            raise MaskError(f"{self.name} is empty for the region {roi}. Draw it, or change --roi.")
+        if rois.is_lungs_less(expression):
+            return Mask(self._lungs.labels * inside, self._lungs.scheme)
+        return Mask(np.ascontiguousarray(inside).view(np.uint8), "region")
 
+    def _structures(self, channel: int | None) -> list[Structure]:
+        """What an ROI can name. In a given channel, and in a file without names, numbers are voxel values."""
+        if self._volume is None or (self._named and channel is None):
+            return self._named
+        layer = channel or 0
+        names = {segment.value: segment.name for segment in self._segments if segment.layer == layer}
+        return [
+            Structure(
+                int(value), names.get(int(value), f"{value:.15g}"), partial(self._draw_value, layer, value)
+            )
+            for value in self._layer(layer)[1]
+        ]
 
-def _header_regions(volume: Volume, scan: Scan) -> list[Region]:
-    read_layer = cache(partial(_read_numbered, volume, scan))
+    def _draw(self, structures: list[Structure], term: str) -> Voxels:
+        if found := called(structures, term, self.name):
+            return reduce(np.logical_or, (each.draw() for each in found))
+        if rois.is_called(term, LUNGS):
+            return self._lungs.labels > 0
+        if not structures:
+            raise MaskError(f"{self.name} is empty: it has no label or structure. Draw it, or leave it out.")
+        missing = f"structure {term!r}" if self._named else f"label {term}"
+        raise MaskError(f"{self.name} has no {missing}. Give --roi one of: {listed_structures(structures)}.")
 
-    def draw(layer: int, value: int) -> NDArray[np.bool_]:
-        labels, values = read_layer(layer)
+    @cached_property
+    def _lungs(self) -> Mask:
+        if lungs_among(self._named):
+            return named_lungs(self._named, self._scan, self.name)
+        if self._segment is None:
+            raise MaskError(
+                f"{self.name} names no lungs, which --roi needs. Give their labels, as in '1 + 2 - 3', "
+                "or use `lungfeat extract`, which segments them."
+            )
+        return self._segment()
+
+    def _layer(self, layer: int) -> Numbered:
+        assert self._volume is not None
+        if layer not in self._layers:
+            self._layers[layer] = read_numbered(self._volume, self._scan, layer)
+        return self._layers[layer]
+
+    def _numbered(self, layer: int) -> Numbered:
+        """A layer that the caller may change."""
+        self._layer(layer)
+        return self._layers.pop(layer)
+
+    def _draw_value(self, layer: int, value: float) -> Voxels:
+        labels, values = self._layer(layer)
         return labels == values.index(value) + 1 if value in values else np.zeros(labels.shape, bool)
 
-    with reading(volume.path.name):
-        segments = volume.segments()
-    return [
-        Region(position if volume.layers > 1 else value, name, partial(draw, layer, value))
-        for position, (value, name, layer) in enumerate(segments, 1)
-    ]
-
-
-def _folder_regions(folder: Path, scan: Scan) -> list[Region]:
-    def draw(path: Path) -> NDArray[np.bool_]:
-        labels, values = _read_numbered(open_volume(path), scan)
-        if len(values) > 1:
+    def _draw_file(self, path: Path) -> Voxels:
+        volume = open_volume(path, "The mask")
+        labels, values = read_numbered(volume, self._scan)
+        if len(values) > 1 or volume.layers > 1:
             raise MaskError(
-                f"{path.name} holds the labels {listed(values)}. Name this file as the mask, not its folder."
+                f"{volume.name} holds the labels {listed(values)}. Name this file as the mask, not its folder."
             )
         return labels > 0
 
+
+def _folder_files(folder: Path) -> dict[str, Path]:
+    """The files of a folder with one for each structure, by their stems."""
     paths = sorted(path for path in folder.iterdir() if volume_suffix(path) and not path.name.startswith("."))
     if not paths:
         raise MaskError(
             "The mask is a folder with no NIfTI, NRRD or MetaImage file. Name the mask's file itself."
         )
-    return [
-        Region(number, path.name[: -len(volume_suffix(path))], partial(draw, path))
-        for number, path in enumerate(paths, 1)
-    ]
+    return {path.name[: -len(volume_suffix(path))]: path for path in paths}
 
 
-def _read_numbered(volume: Volume, scan: Scan, layer: int = 0) -> Numbered:
-    name = volume.path.name
-    if not volume.has_geometry:
-        raise mismatch(name, describe(volume.grid), scan, "was saved without geometry")
-    align(np.broadcast_to(np.uint8(0), volume.grid.shape), volume.grid, scan, name)  # fail before reading
-    labels = np.zeros(volume.grid.shape, np.uint8)
-    numbers: dict[float, int] = {}  # in the order of first appearance
-    for index, stored in enumerate(volume.planes(layer)):
-        plane = stored if (volume.slope, volume.intercept) == (1, 0) else _scaled(stored, volume)
-        found = _distinct(plane)
-        numbers |= {value: 0 for value in found if value not in numbers}
-        if len(numbers) > 2:
-            _check_values(sorted(numbers), name)
-        numbers = {value: number for number, value in enumerate(numbers, 1)}
-        for value in found:
-            labels[index] += (plane == value) * np.uint8(numbers[value])
-    values = sorted(numbers)
-    if len(values) == 2 and not _is_label(values[0]) and labels.all():
-        values = values[1:]  # two values, of which the lower is the background: -1024, say
-    _check_values(values, name)
-    relabel(
-        labels, (slice(None),) * 3, [values.index(value) + 1 if value in values else 0 for value in numbers]
-    )
-    return align(labels, volume.grid, scan, name), values
-
-
-def _scaled(stored: NDArray, volume: Volume) -> NDArray[np.float64]:
-    """Labels that a writer stretched over an integer type come back only nearly whole."""
-    values = stored * np.float64(volume.slope) + volume.intercept
-    whole = np.round(values)
-    return np.where(np.abs(values - whole) <= min(abs(volume.slope), 0.02), whole, values)
-
-
-def _distinct(plane: NDArray) -> list[float]:
-    """The non-zero values of a plane. Each starts a run, and runs are few."""
-    flat = plane.ravel()
-    starts = np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])
-    return [value for value in np.unique(starts).tolist() if value != 0]
-
-
-def _is_label(value: float) -> bool:
-    return value > 0 and float(value).is_integer()
-
-
-def _check_values(values: list[float], name: str) -> None:
-    is_binary = len(values) == 1 and values[0] > 0
-    if len(values) > MAX_LABEL_COUNT or not (is_binary or all(map(_is_label, values))):
-        raise MaskError(
-            f"{name} does not hold labels: its values include {listed(values)}. "
-            "It may be a probability map or a scan. Threshold it, "
-            "and save it as whole numbers with 0 for the background."
-        )
+@contextmanager
+def _as_mask_errors() -> Iterator[None]:
+    """Readers that scans share raise ScanError."""
+    try:
+        yield
+    except MaskError:
+        raise
+    except ScanError as error:
+        raise MaskError(error.message) from None

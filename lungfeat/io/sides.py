@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError
-from lungfeat.io.hounsfield import AERATED_HU
+from lungfeat.io.hounsfield import AERATED_HU, enclosed_air_voxels
 from lungfeat.scan import LEFT, LOBES, RIGHT, Box, Mask, Scan, bounding_box
 
 # The first of five values in the order of LOBES: lungmask, TotalSegmentator 2, TotalSegmentator 1.
@@ -12,24 +12,44 @@ FIRST_LOBE_VALUES = (1, 10, 13)
 ONE_SIDED_SHARE = 0.85
 MIN_LABEL_SHARE = 0.02  # a smaller label is a lesion or an airway, not a lung or a lobe
 MIN_AERATED_SHARE = 0.1
+MIN_SHARE_OF_AIR = 0.05  # of all the air inside the body; the smallest lobe holds about a tenth
 _COARSE_MM = 3.0
+# For pairs of lobes, a direction (z, y) along which the first lies beyond the second. Fissures run obliquely.
+_LOBE_ORDER = {(1, 2): (1, -1), (3, 4): (1, 0), (3, 5): (1, -1), (4, 5): (1, -1)}
+
+
+class NotLungsError(MaskError):
+    """A sound mask shows something other than the lungs."""
 
 
 def lung_mask(labels: NDArray[np.uint8], values: list[float], scan: Scan, name: str) -> Mask:
     """The lungs in our labels. In `labels`, n stands for the file's value `values[n - 1]`."""
     box = bounding_box(labels)
-    _check_aerated(labels[box], scan.hu[box], name)
+    _check_aerated(labels[box], scan.hu[box], scan, name)
     if len(values) == 1:
-        return Mask(split_sides(labels, box, scan))
+        return Mask(split_sides(labels, box, scan), "sides")
     profiles = _profiles(labels[box], len(values))
-    if (lobes := _as_lobes(values, profiles)) is not None:
+    if (lobes := _as_lobes(values, profiles)) is not None and _lie_as_lobes(labels, box, lobes, scan):
         return Mask(relabel(labels, box, lobes), "lobes")
     if (sides := _as_sides(profiles)) is not None:
-        return Mask(relabel(labels, box, sides))
-    raise MaskError(
+        return Mask(relabel(labels, box, sides), "sides")
+    raise NotLungsError(
         f"{name} holds the labels {listed(values)}, which are not one lung label, a right and a left lung, "
         "or five lobes. Remove the other labels, or pick one with --roi."
     )
+
+
+def by_position(mask: Mask) -> Mask:
+    """`mask` itself, unless its right lung lies on the left: then the sides that `read_mask` would give it."""
+    if not (parts := mask.regions()):
+        return mask
+    profiles = _profiles(mask.labels[:: max(len(mask.labels) // 64, 1)], len(LOBES))
+    right, left = (profiles[np.array(parts[side]) - 1].sum(axis=0) for side in ("right", "left"))
+    x = np.arange(len(right))
+    if not (right.any() and left.any()) or np.average(x, weights=right) <= np.average(x, weights=left):
+        return mask
+    swapped = [LEFT if label in parts["right"] else RIGHT for label in LOBES]
+    return Mask(relabel(mask.labels.copy(), bounding_box(mask.labels), swapped), "sides")
 
 
 def relabel(labels: NDArray[np.uint8], box: Box, new: list[int]) -> NDArray[np.uint8]:
@@ -65,14 +85,17 @@ def split_sides(labels: NDArray[np.uint8], box: Box, scan: Scan) -> NDArray[np.u
     return labels
 
 
-def _check_aerated(labels: NDArray[np.uint8], hu: NDArray[np.float32], name: str) -> None:
+def _check_aerated(labels: NDArray[np.uint8], hu: NDArray[np.float32], scan: Scan, name: str) -> None:
     step = max(round((labels.size / 1e6) ** (1 / 3)), 1)
     inside = hu[::step, ::step, ::step][labels[::step, ::step, ::step] > 0]
+    remedy = "Check that it belongs to this scan. For a nodule or another region, pick its label with --roi."
     if inside.size and np.mean(inside < AERATED_HU) < MIN_AERATED_SHARE:
-        raise MaskError(
-            f"{name} does not lie on lungs: the median inside it is {np.median(inside):.0f} HU. "
-            "Check that it belongs to this scan. For a nodule or another region, pick its label with --roi."
+        raise NotLungsError(
+            f"{name} does not lie on lungs: the median inside it is {np.median(inside):.0f} HU. {remedy}"
         )
+    if (voxels := inside.size * step**3) < MIN_SHARE_OF_AIR * enclosed_air_voxels(scan.hu):
+        volume_ml = voxels * scan.spacing_zyx_mm.prod() / 1000
+        raise NotLungsError(f"{name} is too small for a lung of this scan, at {volume_ml:.3g} mL. {remedy}")
 
 
 def _profiles(labels: NDArray[np.uint8], count: int) -> NDArray[np.float64]:
@@ -98,6 +121,27 @@ def _as_lobes(values: list[float], profiles: NDArray[np.float64]) -> list[int] |
         if complete and _lie_apart(profiles, np.array(lobes) <= 2):
             return [int(lobe) for lobe in lobes]
     return None
+
+
+def _lie_as_lobes(labels: NDArray[np.uint8], box: Box, lobes: list[int], scan: Scan) -> bool:
+    """Whether labels whose numbers look like those of lobes also lie where those lobes do."""
+    from scipy import ndimage
+
+    steps = np.maximum(np.round(_COARSE_MM / scan.spacing_zyx_mm), 1).astype(int)
+    coarse = labels[box][:: steps[0], :: steps[1], :: steps[2]]
+    with np.errstate(invalid="ignore"):  # a label too small for the coarse grid has no centre
+        found = ndimage.center_of_mass(coarse > 0, coarse, range(1, len(lobes) + 1))
+    centres = dict(zip(lobes, np.array(found) * steps, strict=True))
+    # Without a lower lobe, a "middle lobe" behind the upper one is the lower lobe of a scheme of four.
+    order = _LOBE_ORDER if 5 in lobes else _LOBE_ORDER | {(4, 3): (0, -1)}
+    for (first, second), direction in order.items():
+        if first in lobes and second in lobes:
+            apart_mm = (centres[first] - centres[second]) * scan.spacing_zyx_mm
+            if apart_mm[:2] @ direction < -_COARSE_MM:
+                return False
+    # With no left lung to lie apart from, the right lobes must lie in the right half of the body.
+    middle = _body_span(scan.hu[box[0]])[0] - box[2].start
+    return min(lobes) <= 2 or all(centre[2] < middle for centre in centres.values())
 
 
 def _as_sides(profiles: NDArray[np.float64]) -> list[int] | None:

@@ -1,12 +1,13 @@
 """Where one scan's files are, and whether they have changed."""
 
 import os
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lungfeat.errors import ScanError
-from lungfeat.io.files import file_stamp, list_files
+from lungfeat.io.files import archive_of, file_stamp, list_files
 from lungfeat.io.volumes import data_files, volume_suffix
 
 if TYPE_CHECKING:
@@ -36,16 +37,20 @@ class ScanSource:
         try:
             stack = None if self.problem else self.find_stack()
         except ScanError as error:
-            return str(error)
+            return error.message
         return _stack_stamp(stack, self.interpolate_gaps) if stack else self.problem or path_stamp(self.image)
 
 
 def path_stamp(path: Path) -> str:
     try:
+        if archive := archive_of(path):
+            with zipfile.ZipFile(archive) as opened:
+                member = opened.getinfo(path.relative_to(archive).as_posix())
+            return f"{member.file_size}:{member.CRC}"
         if not path.is_dir():
             return ",".join(map(file_stamp, data_files(path)))
         return ",".join(f"{each.name}:{path_stamp(each)}" for each in list_files(path, deep=False).volumes)
-    except OSError:
+    except (OSError, KeyError, zipfile.BadZipFile):
         return "unreadable"
 
 
@@ -61,5 +66,6 @@ def _stack_stamp(stack: "Stack", interpolate_gaps: bool) -> str:
         ]
     except OSError:
         return "unreadable"
-    filled = interpolate_gaps and stack.has_geometry and not stack.is_even
+    is_uneven = interpolate_gaps and stack.has_geometry and not stack.is_even
+    filled = "spaced" if is_uneven and stack.is_spaced else is_uneven
     return f"{stamps} {sum(frame.uid for frame in stack.frames)} {stack.part} {stack.damage} {filled}"

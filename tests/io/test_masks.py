@@ -78,7 +78,7 @@ def test_mask_of_another_scan_is_refused_showing_both_grids(read, kind):
     scan = (
         r"Scan: 48 x 40 x 24 voxels of 7.0312 x 6.8164 x 11.3 mm, axes LPS, origin \(-165.5, -130.25, -310\)"
     )
-    with pytest.raises(MaskError, match=rf"m.nii does not lie .* Mask: 48 x 40 x \d+ voxels .* {scan}"):
+    with pytest.raises(MaskError, match=rf"m.nii” does not lie .* Mask: 48 x 40 x \d+ voxels .* {scan}"):
         read(labels, affine)
 
 
@@ -218,7 +218,7 @@ def test_named_lungs_keep_a_lesion_drawn_over_them_out(tmp_path):
     ],
 )
 def test_unusable_values_are_refused_and_named(read, labels, message):
-    with pytest.raises(MaskError, match=f"m.nii .*{message}"):
+    with pytest.raises(MaskError, match=f"m.nii” .*{message}"):
         read(labels)
 
 
@@ -226,7 +226,7 @@ def test_roi_picks_one_label(read):
     labels = np.where(NODULE, 1_000_001, SIDES.astype(np.int32))
     assert_mask(read(labels, roi=1_000_001), NODULE, "region")
     assert_mask(read(labels, roi="2"), SIDES == 2, "region")
-    with pytest.raises(MaskError, match=r"no label 3\. Give --roi one of its labels: 1, 2, 1000001"):
+    with pytest.raises(MaskError, match=r"no label 3\. Give --roi one of: 1, 2, 1000001"):
         read(labels, roi=3)
 
 
@@ -243,7 +243,7 @@ def test_known_scheme_keeps_labels_as_they_are(read):
 def test_masks_come_back_on_the_inputs_grid(tmp_path, suffix):
     for order, flips in AXES:
         source = save_volume(tmp_path / "ct.nii", *reordered(chest_hu(), order, flips))
-        write_mask(tmp_path / f"m{suffix}", Mask(SIDES), read_scan(source))
+        write_mask(tmp_path / f"m{suffix}", Mask(SIDES, "sides"), read_scan(source))
         written = SimpleITK.ReadImage(tmp_path / f"m{suffix}")
         assert written.IsSameImageGeometryAs(SimpleITK.ReadImage(source), 1e-5)
         np.testing.assert_array_equal(SimpleITK.GetArrayFromImage(written), reordered(SIDES, order, flips)[0])

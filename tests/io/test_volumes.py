@@ -114,7 +114,7 @@ def test_shear_between_slices_is_corrected_and_shear_within_them_refused(tmp_pat
         np.testing.assert_array_equal(scan.hu[z, z : z + SHAPE[1]], plane)
     assert (scan.hu[0, SHAPE[1] :] == -1024).all()
     affine[0, 1] = 1.0
-    assert "ct.nii has sheared axes" in refusal(save_volume(tmp_path / "ct.nii", affine=affine))
+    assert "“ct.nii” has sheared axes" in refusal(save_volume(tmp_path / "ct.nii", affine=affine))
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
@@ -130,7 +130,7 @@ def test_fourth_axis(tmp_path, suffix):
         return path
 
     assert_same(read_scan(save(1)))
-    assert "4 axes (48 x 40 x 24 x 2)" in refusal(save(2))
+    assert "fourth axis of length 2" in refusal(save(2))
 
 
 def test_channels_are_refused(tmp_path):
@@ -159,7 +159,7 @@ NOT_HOUNSFIELD = {
 @pytest.mark.parametrize("kind", NOT_HOUNSFIELD)
 def test_other_units_are_refused(tmp_path, kind):
     message = refusal(save_volume(tmp_path / "ct.nii", NOT_HOUNSFIELD[kind](chest_hu())))
-    assert "ct.nii is not in Hounsfield units" in message and "original DICOM" in message
+    assert "“ct.nii” is not in Hounsfield units" in message and "original DICOM" in message
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -198,7 +198,7 @@ def test_missing_geometry_is_never_taken_for_1_mm(tmp_path):
     header = "NRRD0004\ntype: short\ndimension: 3\nsizes: 48 40 24\nspacings: 7 7 11\nendian: little\nencoding: raw\n\n"
     (tmp_path / "undirected.nrrd").write_bytes(header.encode() + chest_hu().tobytes())
     for path in tmp_path.iterdir():
-        assert f"{path.name} was saved without geometry" in refusal(path)
+        assert f"“{path.name}” was saved without geometry" in refusal(path)
 
 
 @pytest.mark.parametrize(("pixdim", "cause"), [(0, "no valid voxel spacing"), (700, "Check the spacing")])
@@ -217,7 +217,7 @@ def test_impossible_spacing_is_refused(tmp_path, pixdim, cause):
 def test_truncated_file_is_refused_without_naming_its_folder(tmp_path, suffix, share):
     path = save_volume(tmp_path / "Quillfeather" / f"ct{suffix}")
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
-    assert refusal(path).startswith(f"ct{suffix} is truncated")
+    assert refusal(path).startswith(f"The scan “ct{suffix}” is truncated")
     assert "Quillfeather" not in refusal(path) + refusal(path.with_name(f"absent{suffix}"))
 
 

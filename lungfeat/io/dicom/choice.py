@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from lungfeat.errors import ScanError
-from lungfeat.io.dicom.grouping import grouped
+from lungfeat.io.dicom.grouping import acquisition_order, grouped
 from lungfeat.io.dicom.headers import Tags
+from lungfeat.io.dicom.reconstructions import has_other_units, is_modified
 from lungfeat.io.dicom.stacks import MIN_SLICES, Stack
 
 MIN_CHEST_MM = 200.0
@@ -21,20 +23,40 @@ _EXPIRATORY = re.compile(r"\b(exp|exsp|expi\w*|exspi\w*|exhal\w*)\b|呼气")
 # By name, then the sharp families of Siemens (B50 and up), Canon and Philips.
 _SHARP_KERNEL = re.compile(r"lung|bone|sharp|edge|^[a-eg-z][a-z]?[5-9]\d|^fc[358]\d|^(y[a-f]|[del])$")
 
-# Each rule keeps the series with the lowest score, and gives its words to the others.
-_PREFERENCES: tuple[tuple[str, Callable[[Stack], float]], ...] = (
-    ("derived, not original", lambda stack: stack.tags.image_type[0] == "DERIVED"),
-    ("expiratory", lambda stack: bool(_EXPIRATORY.search(_words(stack.tags)))),
-    ("with contrast", lambda stack: stack.tags.contrast),
-    ("thicker slices", lambda stack: round(max(stack.tags.thickness_mm or 0, _step_mm(stack)), 1)),
-    ("a sharper kernel", lambda stack: bool(_SHARP_KERNEL.search(stack.tags.kernel.lower()))),
-    ("fewer slices", lambda stack: -len(stack.frames)),
-    ("a later series number", lambda stack: stack.tags.number or 0),
+
+class Preference(NamedTuple):
+    """Keeps the series with the lowest score. The words are those for the kept one and for the others."""
+
+    kept: str
+    dropped: str
+    score: Callable[[Stack], Any]
+
+
+_PREFERENCES = (
+    Preference(
+        "original, not derived", "derived, not original", lambda stack: stack.tags.image_type[0] == "DERIVED"
+    ),
+    Preference("not expiratory", "expiratory", lambda stack: bool(_EXPIRATORY.search(_words(stack.tags)))),
+    Preference("without contrast", "with contrast", lambda stack: stack.tags.contrast),
+    Preference("thinner slices", "thicker slices", lambda stack: _resolution_mm(stack)),
+    Preference(
+        "a softer kernel",
+        "a sharper kernel",
+        lambda stack: bool(_SHARP_KERNEL.search(stack.tags.kernel.lower())),
+    ),
+    Preference("more slices", "fewer slices", lambda stack: -len(stack.frames)),
+    Preference("the lowest series number", "a later series number", lambda stack: stack.tags.number or 0),
+    Preference(
+        "the first phase or acquisition",
+        "a later phase or acquisition",
+        lambda stack: min(map(acquisition_order, stack.frames)),
+    ),
+    Preference("the first of equals", "equal to the chosen one", lambda stack: stack.key),
 )
 
 
 @dataclass
-class Choice:
+class SeriesChoice:
     """The chosen stack of a study, if any qualifies, and a reason for each stack."""
 
     chosen: Stack | None
@@ -45,31 +67,32 @@ def studies_of(stacks: list[Stack]) -> list[list[Stack]]:
     return list(grouped(stacks, lambda stack: stack.study).values())
 
 
-def choose(stacks: list[Stack], interpolate_gaps: bool) -> Choice:
+def choose(stacks: list[Stack], interpolate_gaps: bool) -> SeriesChoice:
     """Apply the rule to the stacks of one study."""
     reasons = {stack: reason for stack in stacks if (reason := unsuitable(stack) or _elsewhere(stack.tags))}
     left = [stack for stack in stacks if stack not in reasons]
-    beaten = []
+    merits = []
 
-    def narrow(reason: str, scores: list[float]) -> None:
+    def narrow(kept: str, dropped: str, scores: list[Any]) -> None:
         losers = [stack for stack, score in zip(left, scores, strict=True) if score > min(scores)]
-        reasons.update(dict.fromkeys(losers, reason))
-        left[:] = [stack for stack in left if stack not in losers]
-        beaten.extend([reason] if losers else [])
+        if losers:
+            reasons.update(dict.fromkeys(losers, dropped))
+            left[:] = [stack for stack in left if stack not in losers]
+            merits.append(kept)
 
     if len(left) > 1:
-        narrow("labelled as another body part", _label_scores(left))
-        narrow("less of the lungs in view", _lung_scores(left))
-        narrow("faulty", [bool(stack.problem(interpolate_gaps)) for stack in left])
-        for reason, score in _PREFERENCES:
-            narrow(reason, [score(stack) for stack in left])
+        narrow("labelled as the chest", "labelled as another body part", _label_scores(left))
+        narrow("most of the lungs in view", "less of the lungs in view", _lung_scores(left))
         narrow(
-            "equal to the chosen one", [stack is not min(left, key=lambda each: each.key) for stack in left]
+            "true Hounsfield units", "modified Hounsfield units", [is_modified(stack.tags) for stack in left]
         )
+        narrow("no fault", "faulty", [bool(stack.problem(interpolate_gaps)) for stack in left])
+        for kept, dropped, score in _PREFERENCES:
+            narrow(kept, dropped, [score(stack) for stack in left])
     if not left:
-        return Choice(None, reasons)
-    why = f"preferred to the others ({'; '.join(beaten)})" if beaten else "the study's only axial chest CT"
-    return Choice(left[0], reasons | {left[0]: why})
+        return SeriesChoice(None, reasons)
+    why = f"preferred: {'; '.join(merits)}" if merits else "the study's only axial chest CT"
+    return SeriesChoice(left[0], reasons | {left[0]: why})
 
 
 def unsuitable(stack: Stack) -> str:
@@ -83,6 +106,8 @@ def unsuitable(stack: Stack) -> str:
         return "a report or screen capture"
     if _PROJECTION.search(f"{_words(tags)} {' '.join(tags.image_type).lower().replace('_', ' ')}"):
         return "a projection"
+    if has_other_units(tags):
+        return "a material map, not in Hounsfield units"
     if not stack.is_axial:
         return "not axial"
     if len(stack.frames) < MIN_SLICES and tags.frame_count < MIN_SLICES:
@@ -150,8 +175,8 @@ def _lung_ml(stack: Stack) -> float | None:
         return None
 
 
-def _step_mm(stack: Stack) -> float:
-    return stack.step_mm if stack.has_geometry else 0
+def _resolution_mm(stack: Stack) -> float:
+    return round(max(stack.tags.thickness_mm or 0, stack.step_mm if stack.has_geometry else 0), 1)
 
 
 def _words(tags: Tags) -> str:

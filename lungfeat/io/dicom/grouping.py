@@ -1,31 +1,35 @@
 """Sorting slices into stacks: by series, then by geometry, then by acquisition where those overlap."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lungfeat.errors import ScanError
-from lungfeat.io.dicom.headers import Frame, Tags
+from lungfeat.io.dicom.headers import PHASE_TAGS, Frame, Tags
 from lungfeat.io.dicom.index import index_folder
 from lungfeat.io.dicom.pixels import PixelReader
-from lungfeat.io.dicom.stacks import (
-    MIN_SLICES,
-    SAME_POSITION_MM,
-    Stack,
-    file_problem,
-    has_geometry,
-    normal_of,
-)
+from lungfeat.io.dicom.spacing import SAME_POSITION_MM
+from lungfeat.io.dicom.stacks import MIN_SLICES, Stack, file_problem, has_geometry, normal_of
 from lungfeat.io.files import File
 
 T = TypeVar("T")
 
+
+def _phase(index: int, frame: Frame) -> float | None:
+    return frame.phase[index] if frame.phase else None
+
+
 _GEOMETRY_TOLERANCE = 1e-3
-_MAX_ACQUISITIONS = 12  # the phases of a 4-D scan; more are couch positions, each a fraction of the chest
+_MAX_ACQUISITIONS = 12  # more are couch positions, each a fraction of the chest, unless all are long
 _ACQUISITION_KEYS: tuple[Callable[[Frame], Hashable], ...] = (
-    lambda frame: frame.tags and (frame.tags.kernel, frame.tags.thickness_mm, frame.tags.image_type),
+    lambda frame: (
+        frame.tags
+        and (frame.tags.kernel, frame.tags.thickness_mm, frame.tags.image_type, frame.tags.rescale_type)
+    ),
+    *(partial(_phase, index) for index in range(len(PHASE_TAGS))),
     lambda frame: frame.acquisition,
     lambda frame: frame.time,
     lambda frame: frame.file if frame.tags and frame.tags.frame_count > 1 else None,
@@ -47,11 +51,23 @@ def find_stacks(folders: Iterable[list[File]]) -> tuple[list[Stack], list[list[F
                 suspects.setdefault(key, []).extend(damaged)
         elif damaged:
             orphans.append(damaged)
+    _join_stray_studies(series)
     stacks = [stack for key, frames in series.items() for stack in _stacks(frames, suspects.get(key, []))]
     for namesakes in grouped(stacks, lambda stack: stack.key).values():
         for stack in namesakes:
             stack.shares_uid = len(namesakes) > 1
     return stacks, orphans
+
+
+def acquisition_order(frame: Frame) -> tuple[float, ...]:
+    """Sorts slices by their phase, and then by when they were acquired."""
+    return (
+        *(_phase(index, frame) or 0 for index in range(len(PHASE_TAGS))),
+        frame.acquisition,
+        frame.time,
+        frame.instance,
+        frame.number,
+    )
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
@@ -64,6 +80,21 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 def _series_key(frame: Frame) -> Hashable:
     tags = frame.tags
     return tags and (tags.patient_id, tags.study, tags.series or (frame.file.folder, tags.number))
+
+
+def _join_stray_studies(series: dict[Any, list[Frame]]) -> None:
+    """Make one series of CT slices that share its UID but each name a study of their own, as SimpleITK's do."""
+    for keys in grouped(series, lambda key: (key[0], key[2])).values():
+        frames = [frame for key in keys for frame in series[key]]
+        is_one_each = all(len({frame.position for frame in series[key]}) == 1 for key in keys)
+        if (
+            len(keys) > 1
+            and is_one_each
+            and all(frame.tags and frame.tags.modality == "CT" for frame in frames)
+        ):
+            for key in keys[1:]:
+                del series[key]
+            series[keys[0]] = frames
 
 
 def _stacks(frames: list[Frame], damaged: list[Frame]) -> list[Stack]:
@@ -145,6 +176,8 @@ def _split(tags: Tags, frames: list[Frame]) -> Iterator[Stack]:
         yield stack
         return
     stack = _stack(_without_copies(stack))
+    if stack.has_gaps:
+        stack = _without_seams(stack)
     parts = [] if stack.is_even else _acquisitions(stack)
     if not parts:
         yield stack
@@ -174,6 +207,8 @@ def _without_copies(stack: Stack) -> list[Frame]:
         )
         for place, frame in middle_first:
             for other in kept.setdefault(place, []):
+                if other.phase != frame.phase:
+                    continue
                 same_uid = (frame.uid, frame.number) == (other.uid, other.number)
                 if same_uid and uids_are_true and not (frame.truncated or other.truncated):
                     break
@@ -195,18 +230,41 @@ def _compare(reader: PixelReader, one: Frame, other: Frame) -> bool | None:
         return None
 
 
-def _acquisitions(stack: Stack) -> list[list[Frame]]:
-    """The acquisitions of an uneven stack, if some overlap. Those that follow each other are one scan."""
+def _without_seams(stack: Stack) -> Stack:
+    """Acquisitions that follow each other and share their end slices, as one scan. The earlier slice stays."""
     depth = dict(zip(stack.frames, stack.depths_mm.tolist(), strict=True))
-    divisions = [list(grouped(stack.frames, key).values()) for key in _ACQUISITION_KEYS]
-    for parts in (*divisions, _sweeps(stack.frames, depth)):
-        spans = sorted(
-            (min(depths), max(depths)) for part in parts for depths in [[depth[frame] for frame in part]]
-        )
+    for parts, spans in _divisions(stack):
+        if all(later[0] >= earlier[1] - SAME_POSITION_MM for earlier, later in pairwise(spans)):
+            frames = list(parts[0])
+            for first, *rest in parts[1:]:
+                at_seam = [frames.pop(), first]
+                is_shared = depth[first] - depth[at_seam[0]] <= SAME_POSITION_MM
+                frames += [min(at_seam, key=acquisition_order)] if is_shared else at_seam
+                frames += rest
+            if (joined := _stack(frames)).is_even:
+                return joined
+    return stack
+
+
+def _acquisitions(stack: Stack) -> list[list[Frame]]:
+    """The acquisitions or phases of an uneven stack, if some overlap."""
+    for parts, spans in _divisions(stack):
         overlap = any(later[0] <= earlier[1] + SAME_POSITION_MM for earlier, later in pairwise(spans))
-        if overlap and len(parts) <= _MAX_ACQUISITIONS and all(len(part) >= MIN_SLICES for part in parts):
+        are_long = min(high - low for low, high in spans) >= np.ptp(stack.depths_mm) / 2
+        if overlap and (len(parts) <= _MAX_ACQUISITIONS or are_long):
             return parts
     return []
+
+
+def _divisions(stack: Stack) -> Iterator[tuple[list[list[Frame]], list[tuple[float, float]]]]:
+    """Each way in which the headers divide a stack: its parts in ascending order, and the span of each."""
+    depth = dict(zip(stack.frames, stack.depths_mm.tolist(), strict=True))
+    by_tags = [list(grouped(stack.frames, key).values()) for key in _ACQUISITION_KEYS]
+    for division in (*by_tags, _sweeps(stack.frames, depth)):
+        if len(division) > 1 and all(len(part) >= MIN_SLICES for part in division):
+            parts = [sorted(part, key=depth.__getitem__) for part in division]
+            parts.sort(key=lambda part: depth[part[0]])
+            yield parts, [(depth[part[0]], depth[part[-1]]) for part in parts]
 
 
 def _sweeps(frames: list[Frame], depth: dict[Frame, float]) -> list[list[Frame]]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,12 +12,15 @@ from typing import Any, NamedTuple
 
 from pydicom import Dataset, dcmread
 from pydicom.charset import convert_encodings, decode_bytes
-from pydicom.datadict import tag_for_keyword
+from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import UID, ExplicitVRBigEndian, MediaStorageDirectoryStorage
 
 from lungfeat.io.dicom.elements import ascii_text, pick_elements
 from lungfeat.io.files import File, Opener
 from lungfeat.io.limits import MAX_DICOM_FILE_BYTES
+from lungfeat.io.names import holds_secret, is_personal_id, secrets_of
+from lungfeat.io.names import redact as redact
 
 Vector = tuple[float, ...]
 
@@ -24,23 +28,39 @@ _SHARED = (
     *("SpecificCharacterSet", "ImageType", "SOPClassUID", "StudyDate", "AccessionNumber", "Modality"),
     *("Manufacturer", "SeriesDescription", "ManufacturerModelName", "PatientName", "PatientID"),
     *("PatientBirthDate", "ContrastBolusAgent", "BodyPartExamined", "SliceThickness", "KVP"),
-    *(
-        "ConvolutionKernel",
-        "StudyInstanceUID",
-        "SeriesInstanceUID",
-        "SeriesNumber",
-        "ImageOrientationPatient",
-    ),
-    *("FrameOfReferenceUID", "NumberOfFrames", "Rows", "Columns", "PixelSpacing", "BitsAllocated"),
-    "LossyImageCompression",
+    *("ConvolutionKernel", "PatientPosition", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber"),
+    *("ImageOrientationPatient", "FrameOfReferenceUID", "NumberOfFrames", "Rows", "Columns", "PixelSpacing"),
+    *("BitsAllocated", "RescaleType", "LossyImageCompression"),
 )
-_OWN = ("SOPInstanceUID", "InstanceNumber", "AcquisitionNumber", "AcquisitionTime", "ImagePositionPatient")
+# What tells the phases of a series apart, in the order in which they are tried; each with the functional
+# group that holds it in a multi-frame file.
+PHASE_TAGS = {
+    "NominalPercentageOfRespiratoryPhase": "RespiratorySynchronizationSequence",
+    "NominalPercentageOfCardiacPhase": "CardiacSynchronizationSequence",
+    "TemporalPositionIndex": "FrameContentSequence",
+    "TemporalPositionIdentifier": "FrameContentSequence",
+    "NominalCardiacTriggerDelayTime": "CardiacSynchronizationSequence",
+    "TriggerTime": "FrameContentSequence",
+}
+_OWN = (
+    *("SOPInstanceUID", "InstanceNumber", "AcquisitionNumber", "AcquisitionTime", "ImagePositionPatient"),
+    *("CTDIvol", "Exposure", *PHASE_TAGS),
+)
+_SINGLE = frozenset(_OWN) - {"SOPInstanceUID", "ImagePositionPatient"}
+_BINARY_FORMATS = {
+    "CTDIvol": "d",
+    "NominalPercentageOfRespiratoryPhase": "f",
+    "NominalPercentageOfCardiacPhase": "f",
+    "TemporalPositionIndex": "L",
+    "NominalCardiacTriggerDelayTime": "d",
+}
 _SHARED_TAGS, _OWN_TAGS = (
     [tag_for_keyword(keyword) or 0 for keyword in keywords] for keywords in (_SHARED, _OWN)
 )
 _WANTED = frozenset(_SHARED_TAGS + _OWN_TAGS)
 _AFTER_WANTED = 0x00290000
 _FIRST_READ_BYTES = 2**14
+_COMPRESSED_PIXELS = re.compile(rb"\xe0\x7f\x10\x00(O[BW]\0\0)?\xff{4}")  # PixelData of undefined length
 _CT_CLASS = re.compile(r"1\.2\.840\.10008\.5\.1\.4\.1\.1\.2(\.[12])?")
 
 
@@ -49,6 +69,7 @@ class Tags:
     """What the slices of a stack have in common. Files with equal values share one object."""
 
     patient_id: str
+    id_is_personal: bool  # whether it repeats the name, the birth date or the accession number
     study: str
     series: str
     frame_of_reference: str
@@ -56,9 +77,11 @@ class Tags:
     number: int | None
     modality: str
     image_type: tuple[str, ...]
-    description: str = field(repr=False)  # free text: pass it through `redact` before showing it
+    description: str = field(repr=False)  # free text, which may name the patient
     body_part: str
     contrast: bool
+    patient_position: str
+    rescale_type: str
     lossy: bool
     manufacturer: str
     scanner: str
@@ -70,9 +93,11 @@ class Tags:
     orientation: Vector | None
     frame_count: int
     pixel_bytes: int
-    secrets: tuple[str, ...] = field(
-        repr=False
-    )  # the parts of the name, the birth date, the accession number
+    secrets: tuple[str, ...] = field(repr=False)  # spellings of the name, birth date and accession number
+
+    def names_patient(self, text: str) -> bool:
+        """Whether `text` holds the patient's name, birth date or accession number."""
+        return self.id_is_personal if text == self.patient_id else holds_secret(text, self.secrets)
 
 
 class Frame(NamedTuple):
@@ -84,9 +109,12 @@ class Frame(NamedTuple):
     uid: int = 0  # a checksum of the instance's UID
     instance: int = 0
     acquisition: int = 0
-    time: int = 0  # a checksum of the acquisition's time
+    time: float = 0  # of the acquisition, as the number HHMMSS
     position: Vector | None = None
     truncated: bool = False
+    phase: tuple[float | None, ...] = ()  # a value for each of PHASE_TAGS, if it has any
+    ctdivol_mgy: float | None = None
+    exposure_mas: float | None = None
 
 
 def read_frames(file: File, opener: Opener) -> list[Frame]:
@@ -100,42 +128,42 @@ def read_frames(file: File, opener: Opener) -> list[Frame]:
         is_dicom = data[128:132] == b"DICM"
         if is_dicom or re.match(rb"[\x02\x08]\x00.\x00", data, re.DOTALL):
             return _read_frames(file, data, opener)
-        if data.strip(b"\0") not in b"DIC":
+        if not _is_blank(data):
             return []
     except Exception:  # pydicom, zlib and zipfile each have their own
         pass
     return [Frame(file, None, truncated=is_dicom)]
 
 
-def redact(text: str, secrets: tuple[str, ...]) -> str:
-    """`text` without the patient's name, birth date and accession number, which some file names hold."""
-    for secret in sorted(secrets, key=len, reverse=True):
-        pattern = (
-            re.escape(secret)
-            if len(secret) > 3 or not secret.isascii()
-            else rf"(?<![a-z]){re.escape(secret)}(?![a-z])"
-        )
-        text = re.sub(pattern, "*", text, flags=re.IGNORECASE)
-    return text.encode(errors="replace").decode()
-
-
-def secrets_of(name: str, birth_date: str, accession: str) -> tuple[str, ...]:
-    parts = [part for part in re.split(r"[\^=, ]", name) if len(part) > part.isascii()]
-    parts += [
-        piece for part in parts if not re.search(r"\d", part) for piece in re.findall(r"[^\W_]{3,}", part)
-    ]
-    dashed = f"{birth_date[:4]}-{birth_date[4:6]}-{birth_date[6:]}" if birth_date else ""
-    return tuple(sorted({*parts, *(code for code in (birth_date, dashed, accession) if len(code) > 3)}))
-
-
-def frame_value(dataset: Dataset, number: int, group: str, keyword: str) -> Any:
-    """A value of one frame: from its own functional group, else the shared one, else the top level."""
+def frame_texts(dataset: Dataset, number: int, group: str, keyword: str) -> list[str]:
+    """The values of one frame: from its own functional group, else the shared one, else the top level."""
     own = dataset.get("PerFrameFunctionalGroupsSequence") or ()
-    for groups in (*own[number : number + 1], *dataset.get("SharedFunctionalGroupsSequence", ())):
-        for item in groups.get(group, ()):
-            if keyword in item:
-                return item.get(keyword)
-    return dataset.get(keyword)
+    groups = (*own[number : number + 1], *dataset.get("SharedFunctionalGroupsSequence", ()))
+    items = [item for each in groups for item in each.get(group, ())]
+    holder = next((item for item in (*items, dataset) if keyword in item), None)
+    if holder is None:
+        return []
+    element = holder.get_item(keyword)
+    if isinstance(element, RawDataElement) and dictionary_VR(keyword) == "DS":  # pydicom refuses commas
+        return ascii_text(element.value).split("\\")
+    value = holder.get(keyword)
+    return (
+        []
+        if value is None
+        else [str(value)]
+        if isinstance(value, str | float | int)
+        else list(map(str, value))
+    )
+
+
+def frame_numbers(dataset: Dataset, number: int, group: str, keyword: str) -> Vector:
+    texts = frame_texts(dataset, number, group, keyword)
+    return tuple(float(text.replace(",", ".")) for text in texts if text.strip())
+
+
+def _is_blank(start: bytes) -> bool:
+    """Whether a file may be DICOM that was wiped, or cut off before the end of its mark."""
+    return start.strip(b"\0") in (b"", b"D", b"DI", b"DIC")
 
 
 def _read_frames(file: File, data: bytes, opener: Opener) -> list[Frame]:
@@ -151,20 +179,46 @@ def _read_frames(file: File, data: bytes, opener: Opener) -> list[Frame]:
         if storage_class and not _CT_CLASS.fullmatch(storage_class):
             return []
         raise EOFError
-    uid, instance, acquisition, time, position = (values.get(tag) or b"" for tag in _OWN_TAGS)
-    is_cut = end is None or (_is_plain(syntax) and file.size < end + tags.pixel_bytes)
-    frame = Frame(
-        file, tags, 0, zlib.crc32(uid), _integer(instance) or 0, _integer(acquisition) or 0, zlib.crc32(time),
-        _numbers(position, 3), is_cut and tags.modality == "CT" and (end is None or tags.pixel_bytes > 0),
-    )  # fmt: skip
-    if (
-        tags.modality == "CT"
-        and tags.frame_count > 1
-        and not frame.truncated
-        and file.size <= MAX_DICOM_FILE_BYTES
-    ):
+    lacks_pixels = _is_plain(syntax) and file.size < (end or 0) + tags.pixel_bytes
+    is_cut = end is None or (lacks_pixels and not _COMPRESSED_PIXELS.search(data))
+    frame = _frame(file, tags, values, syntax, is_cut and tags.modality == "CT")
+    is_enhanced = tags.modality == "CT" and tags.frame_count > 1
+    if is_enhanced and not frame.truncated and file.size <= MAX_DICOM_FILE_BYTES:
         return list(_enhanced_frames(frame, tags, opener))
     return [frame]
+
+
+def _frame(file: File, tags: Tags, values: dict[int, bytes], syntax: str, truncated: bool) -> Frame:
+    raw = {keyword: values[tag] for keyword, tag in zip(_OWN, _OWN_TAGS, strict=True) if tag in values}
+    order = ">" if syntax == ExplicitVRBigEndian else "<"
+    numbers = {
+        keyword: _single_number(keyword, value, order) for keyword, value in raw.items() if keyword in _SINGLE
+    }
+    return Frame(
+        file,
+        tags,
+        uid=zlib.crc32(raw.get("SOPInstanceUID", b"")),
+        instance=int(numbers.get("InstanceNumber") or 0),
+        acquisition=int(numbers.get("AcquisitionNumber") or 0),
+        time=numbers.get("AcquisitionTime") or 0,
+        position=_numbers(raw.get("ImagePositionPatient", b""), 3),
+        truncated=truncated,
+        phase=_phase(tuple(map(numbers.get, PHASE_TAGS))),
+        ctdivol_mgy=numbers.get("CTDIvol"),
+        exposure_mas=numbers.get("Exposure"),
+    )
+
+
+def _phase(values: tuple[float | None, ...]) -> tuple[float | None, ...]:
+    return () if values.count(None) == len(values) else values
+
+
+def _single_number(keyword: str, value: bytes, order: str) -> float | None:
+    if keyword not in _BINARY_FORMATS:
+        return _number(value.replace(b":", b""))  # old files write times as HH:MM:SS
+    layout = order + _BINARY_FORMATS[keyword]
+    number = struct.unpack(layout, value)[0] if len(value) == struct.calcsize(layout) else math.nan
+    return number if math.isfinite(number) else None
 
 
 @lru_cache(maxsize=4096)
@@ -180,8 +234,10 @@ def _decode(values: tuple[bytes | None, ...], big_endian: bool) -> Tags:
         for keyword in ("Rows", "Columns", "BitsAllocated")
     )
     frame_count = _integer(raw["NumberOfFrames"]) or 1
+    identity = text("PatientName"), text("PatientBirthDate"), text("AccessionNumber")
     return Tags(
         patient_id=text("PatientID"),
+        id_is_personal=is_personal_id(text("PatientID"), *identity),
         study=text("StudyInstanceUID"),
         series=text("SeriesInstanceUID"),
         frame_of_reference=text("FrameOfReferenceUID"),
@@ -192,6 +248,8 @@ def _decode(values: tuple[bytes | None, ...], big_endian: bool) -> Tags:
         description=text("SeriesDescription"),
         body_part=text("BodyPartExamined"),
         contrast=text("ContrastBolusAgent").upper() not in ("", "NONE", "NO", "0"),
+        patient_position=text("PatientPosition").upper(),
+        rescale_type=text("RescaleType").upper(),
         lossy=text("LossyImageCompression") == "01",
         manufacturer=text("Manufacturer"),
         scanner=text("ManufacturerModelName"),
@@ -203,7 +261,7 @@ def _decode(values: tuple[bytes | None, ...], big_endian: bool) -> Tags:
         orientation=_numbers(raw["ImageOrientationPatient"], 6),
         frame_count=frame_count,
         pixel_bytes=frame_count * rows * columns * bits // 8,
-        secrets=secrets_of(text("PatientName"), text("PatientBirthDate"), text("AccessionNumber")),
+        secrets=secrets_of(*identity),
     )
 
 
@@ -219,9 +277,7 @@ def _enhanced_frames(whole: Frame, tags: Tags, opener: Opener) -> Iterator[Frame
     for number in range(tags.frame_count):
 
         def text(group: str, keyword: str, number: int = number) -> bytes:
-            value = frame_value(dataset, number, group, keyword)
-            parts = [] if value is None else [value] if isinstance(value, str | float | int) else value
-            return "\\".join(map(str, parts)).encode()
+            return "\\".join(frame_texts(dataset, number, group, keyword)).encode()
 
         own: dict[str, Any] = {
             "orientation": _numbers(text("PlaneOrientationSequence", "ImageOrientationPatient"), 6),
@@ -229,12 +285,17 @@ def _enhanced_frames(whole: Frame, tags: Tags, opener: Opener) -> Iterator[Frame
             "thickness_mm": _number(text("PixelMeasuresSequence", "SliceThickness")),
             "kernel": text("CTReconstructionSequence", "ConvolutionKernel").decode().replace("\\", " "),
             "kvp": _number(text("CTXRayDetailsSequence", "KVP")),
+            "rescale_type": text("PixelValueTransformationSequence", "RescaleType").decode().upper(),
+            "contrast": tags.contrast or bool(dataset.get("ContrastBolusAgentSequence")),
         }
         yield whole._replace(
             tags=variants.setdefault(tuple(own.values()), replace(tags, **own)),
             number=number,
             acquisition=_integer(text("FrameContentSequence", "FrameAcquisitionNumber")) or whole.acquisition,
             position=_numbers(text("PlanePositionSequence", "ImagePositionPatient"), 3),
+            phase=_phase(tuple(_number(text(group, keyword)) for keyword, group in PHASE_TAGS.items())),
+            ctdivol_mgy=_number(text("CTExposureSequence", "CTDIvol")),
+            exposure_mas=_number(text("CTExposureSequence", "ExposureInmAs")) or whole.exposure_mas,
         )
 
 
@@ -247,7 +308,7 @@ def _is_plain(syntax: str) -> bool:
 
 def _numbers(value: bytes, count: int) -> Vector | None:
     try:
-        numbers = tuple(map(float, value.rstrip(b" \0").split(b"\\")))
+        numbers = tuple(map(float, value.rstrip(b" \0").replace(b",", b".").split(b"\\")))
     except ValueError:
         return None
     return numbers if len(numbers) == count and math.isfinite(sum(numbers)) else None

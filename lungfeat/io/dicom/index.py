@@ -1,6 +1,6 @@
 """The headers of many files, remembered so that a second look at a large export costs little.
 
-What is remembered of a folder is each slice's position and numbering, under a hash of the folder's path
+What is remembered of a folder is each slice's position, numbering and dose, under a hash of the folder's path
 and listing. It holds nothing about the patient: those tags are read again from one file of each series.
 """
 
@@ -16,7 +16,7 @@ from lungfeat.io.dicom.headers import Frame, read_frames
 from lungfeat.io.files import File, Opener
 from lungfeat.io.weights import cache_folder
 
-_VERSION = 1
+_VERSION = 2
 _MIN_REMEMBERED_FILES = 50
 
 
@@ -76,16 +76,6 @@ def _recall(path: Path, files: list[File], opener: Opener) -> list[Frame]:
     read = {place: read_frames(files[place], opener) for place in {place for place, _ in record["examples"]}}
     tags = [read[place][number].tags for place, number in record["examples"]]
     return [
-        Frame(
-            files[place],
-            tags[group],
-            number,
-            uid,
-            instance,
-            acquisition,
-            time,
-            position and tuple(position),
-            cut,
-        )
-        for place, group, number, uid, instance, acquisition, time, position, cut in record["frames"]
+        Frame(files[place], tags[group], *(tuple(each) if isinstance(each, list) else each for each in own))
+        for place, group, *own in record["frames"]
     ]

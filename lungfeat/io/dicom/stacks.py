@@ -8,14 +8,22 @@ from numpy.typing import NDArray
 
 from lungfeat.errors import ScanError
 from lungfeat.identifiers import short_hash
-from lungfeat.io.dicom.headers import Frame, Tags, redact
+from lungfeat.io.dicom.headers import Frame, Tags
 from lungfeat.io.dicom.pixels import PixelReader
+from lungfeat.io.dicom.reconstructions import has_other_units, is_modified
+from lungfeat.io.dicom.spacing import (
+    MAX_FILLED_GAP_MM,
+    SAME_POSITION_MM,
+    are_even,
+    are_spaced,
+    offset_from_axis_mm,
+    step_within_groups,
+)
 from lungfeat.io.grids import MAX_TILT_DEGREES, DicomGrid, Layout
 from lungfeat.io.hounsfield import AERATED_HU, PADDING_HU, enclosed_air
+from lungfeat.io.names import named, redact
 from lungfeat.scan import AIR_HU, Acquisition
 
-SAME_POSITION_MM = 0.02
-MAX_FILLED_GAP_MM = 50.0
 MIN_SLICES = 3
 _LUNG_SAMPLES = 7
 
@@ -60,7 +68,17 @@ class Stack:
     @property
     def acquisition(self) -> Acquisition:
         tags = self.tags
-        return Acquisition(tags.manufacturer, tags.scanner, tags.kernel, tags.thickness_mm, tags.kvp)
+        return Acquisition(
+            manufacturer=tags.manufacturer,
+            scanner=tags.scanner,
+            kernel=tags.kernel,
+            thickness_mm=tags.thickness_mm,
+            kvp=tags.kvp,
+            contrast=tags.contrast,
+            ctdivol_mgy=_mean([frame.ctdivol_mgy for frame in self.frames]),
+            exposure_mas=_mean([frame.exposure_mas for frame in self.frames]),
+            position=tags.patient_position,
+        )
 
     @property
     def has_geometry(self) -> bool:
@@ -89,47 +107,62 @@ class Stack:
         steps = np.diff(self.depths_mm)
         if not steps.size:
             return 0.0
-        return float(steps.mean() if self.is_even else np.sort(steps)[(len(steps) - 1) // 2])
+        if self.is_even:
+            return float(steps.mean())
+        return step_within_groups(self.depths_mm) or float(np.sort(steps)[(len(steps) - 1) // 2])
 
     @cached_property
     def is_even(self) -> bool:
-        depths = self.depths_mm
-        if len(depths) == 1:
-            return True
-        step = np.ptp(depths) / (len(depths) - 1)
-        off = np.abs(depths - depths[0] - step * np.arange(len(depths))).max()
-        return bool(
-            step > SAME_POSITION_MM and off <= min(step / 4, 0.11 + step / 50)
-        )  # some round to 0.1 mm
+        return are_even(self.depths_mm)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether slices are missing, or the steps are uneven in any other way than spaced HRCT's."""
+        return not self.is_even and step_within_groups(self.depths_mm) is None
+
+    @cached_property
+    def is_spaced(self) -> bool:
+        return are_spaced(self.depths_mm, self.tags.thickness_mm)
 
     @cached_property
     def layout(self) -> Layout:
         assert self.tags.orientation is not None and self.tags.pixel_mm is not None
         first, span = self.positions[0], self.positions[-1] - self.positions[0]
-        steps = len(self.frames) - 1 if self.is_even else round(np.ptp(self.depths_mm) / self.step_mm)
+        steps = round(np.ptp(self.depths_mm) / self.step_mm) if self.has_gaps else len(self.frames) - 1
         affine = np.eye(4)
         affine[:3, 0] = span / steps if self.is_even else span * self.step_mm / np.ptp(self.depths_mm)
         across, down = np.reshape(self.tags.orientation, (2, 3))
         affine[:3, 1] = down / np.linalg.norm(down) * self.tags.pixel_mm[0]
         affine[:3, 2] = across / np.linalg.norm(across) * self.tags.pixel_mm[1]
         affine[:3, 3] = first
-        return Layout.of(
-            DicomGrid((steps + 1, *self.tags.shape), affine, self.tags.frame_of_reference), self.name
+        acquired = (self.depths_mm - self.depths_mm[0]) / self.step_mm
+        grid = DicomGrid(
+            (steps + 1, *self.tags.shape),
+            affine,
+            self.tags.frame_of_reference,
+            self.tags.series,
+            acquired,
+            self.has_gaps,
         )
+        return Layout.of(grid, self.name)
 
     def problem(self, interpolate_gaps: bool = False) -> str:
         """Why the stack cannot be read, as far as headers show; "" if it can."""
+        if has_other_units(self.tags):
+            return f"{self.name} is a material map, not in Hounsfield units. Choose the ordinary CT series."
         if problem := self.damage or file_problem(self.frames) or self._spacing_problem(interpolate_gaps):
             return f"{self.name} {problem}"
         try:
             self.layout  # noqa: B018
         except ScanError as error:
-            return str(error)
+            return error.message
         return ""
 
     def flags(self) -> tuple[str, ...]:
         found = {
-            "interpolated_slices": not self.is_even,
+            "interpolated_slices": self.has_gaps,
+            "spaced_slices": self.is_spaced,
+            "modified_hu": is_modified(self.tags),
             "split_series": self.overlaps,
             "lossy_compression": any(frame.tags and frame.tags.lossy for frame in self.frames),
         }
@@ -139,7 +172,7 @@ class Stack:
         """Hounsfield units on the source grid of `layout`."""
         hu = self.layout.allocate(np.float32)
         with PixelReader() as reader:
-            if self.is_even:
+            if not self.has_gaps:
                 for plane, frame in zip(hu, self.frames, strict=True):
                     reader.hounsfield(frame, plane)
                 return hu
@@ -154,13 +187,15 @@ class Stack:
         step = max(min(self.tags.shape) // 128, 1)
         with PixelReader() as reader:
             sample = np.stack([reader.hounsfield(self.frames[pick])[::step, ::step] for pick in picks])
-        air = enclosed_air(sample)
+        air = np.count_nonzero(enclosed_air(sample), axis=(1, 2))
         air[air < 0.1 * np.count_nonzero(sample > AERATED_HU, axis=(1, 2))] = 0  # bowel gas, the trachea
         return float(air.mean() * step**2 * np.prod(self.tags.pixel_mm) * self.coverage_mm / 1000)
 
     def _interpolate(self, depth: float, reader: PixelReader, out: NDArray[np.float32]) -> None:
         nearest = int(np.abs(self.depths_mm - depth).argmin())
-        if abs(self.depths_mm[nearest] - depth) <= self.step_mm / 10 or depth > self.depths_mm[-1]:
+        is_acquired = abs(self.depths_mm[nearest] - depth) <= self.step_mm / 10
+        # A blend of slices that lie far apart shows no real tissue, and hides emphysema.
+        if is_acquired or self.is_spaced or depth > self.depths_mm[-1]:
             reader.hounsfield(self.frames[nearest], out)
             return
         above = int(np.searchsorted(self.depths_mm, depth))
@@ -179,17 +214,12 @@ class Stack:
         if steps.min() <= SAME_POSITION_MM:
             return (
                 f"has different slices at one position (z = {z[steps.argmin()]:g} mm), "
-                "and nothing in their headers tells the acquisitions apart. "
-                "Export each as a series of its own."
+                "and their phase tags, acquisition numbers and times do not sort them into whole scans. "
+                "Export each phase or acquisition as a series of its own."
             )
-        along = (self.depths_mm - self.depths_mm[0]) / np.ptp(self.depths_mm)
-        aside = self.positions - self.positions[0] - np.outer(along, self.positions[-1] - self.positions[0])
-        if np.abs(aside).max() > max(min(self.tags.pixel_mm or ()) / 2, 0.11):
-            return (
-                f"has slices up to {np.abs(aside).max():.1f} mm beside the others' axis. "
-                "Export the original series."
-            )
-        if self.is_even or (interpolate_gaps and steps.max() <= MAX_FILLED_GAP_MM):
+        if (aside := offset_from_axis_mm(self.positions, self.depths_mm)) > min(self.tags.pixel_mm or ()) / 2:
+            return f"has slices up to {aside:.1f} mm beside the others' axis. Export the original series."
+        if not self.has_gaps or (interpolate_gaps and steps.max() <= MAX_FILLED_GAP_MM):
             return ""
         worst = int(np.abs(steps - self.step_mm).argmax())
         remedy = ", or pass --interpolate-gaps" if steps.max() <= MAX_FILLED_GAP_MM else ""
@@ -215,11 +245,13 @@ def file_problem(frames: list[Frame], secrets: tuple[str, ...] = ()) -> str:
     for frame in frames:
         is_cut = frame.tags is None or frame.truncated
         if is_cut or not has_geometry(frame):
-            name = redact(frame.file.name, secrets + (frame.tags.secrets if frame.tags else ()))
+            name = named(
+                "file", redact(frame.file.name, secrets + (frame.tags.secrets if frame.tags else ()))
+            )
             if is_cut:
-                return f"has a truncated or damaged file, {name}. Copy or export it again."
+                return f"has a truncated or damaged {name}. Copy or export it again."
             return (
-                f"has no {_lacking(frame)} in {name}, so its geometry is unknown. "
+                f"has a {name} with no valid {_lacking(frame)}, so its geometry is unknown. "
                 "Export it again with that tag."
             )
     return ""
@@ -234,3 +266,9 @@ def _lacking(frame: Frame) -> str:
     if tags.orientation is None or not any(tags.orientation[:3]) or not any(tags.orientation[3:]):
         return "orientation (ImageOrientationPatient)"
     return "" if all(tags.shape) else "image size (Rows and Columns)"
+
+
+def _mean(values: list[float | None]) -> float | None:
+    """Of the values that are stated. Scanners write 0 for a dose that they do not know."""
+    stated = [value for value in values if value]
+    return round(sum(stated) / len(stated), 3) if stated else None

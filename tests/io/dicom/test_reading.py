@@ -37,7 +37,10 @@ from tests.realdata import ct_folder
 def test_plain_series(tmp_path):
     scan = read_scan(save_dicom(tmp_path / "患者 Müller (1)"))
     assert_same(scan)
-    assert scan.acquisition == Acquisition("Acme", "Ring 64", "B30f", 11.3, 120) and scan.flags == ()
+    assert (
+        scan.acquisition == Acquisition("Acme", "Ring 64", "B30f", 11.3, 120, contrast=False)
+        and scan.flags == ()
+    )
 
 
 def test_shuffled_nested_and_among_stray_files(tmp_path):
@@ -96,16 +99,6 @@ def test_archive_limits(tmp_path, monkeypatch, limit, value):
     assert "above the limit" in refusal(
         shutil.make_archive(tmp_path / "export", "zip", save_dicom(tmp_path / "a"))
     )
-
-
-def test_member_count_is_refused_from_the_end_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1)  # writes the ZIP64 records of a large archive
-    path = tmp_path / "export.zip"
-    shutil.make_archive(tmp_path / "export", "zip", save_dicom(tmp_path / "a"))
-    assert_same(read_scan(path))
-    data = path.read_bytes()
-    path.write_bytes(data[:-66] + (10**7).to_bytes(8, "little") + data[-58:])
-    assert "10,000,000 files, above the limit" in refusal(path)
 
 
 def test_voxel_limit(tmp_path):

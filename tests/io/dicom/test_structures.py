@@ -9,7 +9,7 @@ from pydicom.uid import ExplicitVRLittleEndian, RLELossless, RTStructureSetStora
 from skimage.measure import find_contours, points_in_poly
 
 from lungfeat.errors import MaskError
-from lungfeat.io.dicom.structures import fill_polygon
+from lungfeat.io.dicom.contours import fill_polygon
 from lungfeat.io.masks import read_mask
 from lungfeat.io.scans import read_scan
 from tests.io.samples import (
@@ -134,7 +134,7 @@ def test_holes_stay_open(tmp_path, scan):
 def test_no_lung_structure_lists_the_others_without_the_patient(tmp_path, scan):
     path = save_rtstruct(tmp_path / "RS.Quillfeather.dcm", {"GTV Zebedee": TUMOUR, "Cord": TUMOUR})
     assert mask_refusal(path, scan).startswith(
-        "RS.*.dcm has no structure named plainly as a lung, such as Lung_L. It has: 1 (GTV *), 2 (Cord)"
+        "The mask “RS.*.dcm” has no structure named plainly as a lung, such as Lung_L. It has: 1 (GTV *), 2 (Cord)"
     )
 
 
