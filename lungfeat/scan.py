@@ -83,7 +83,7 @@ class Scan:
             raise ScanError(f"Scan.from_array needs a bare array of three axes, but {fault} read_scan.")
         spacing = np.asarray(spacing_zyx_mm, dtype=np.float64)
         if spacing.shape != (3,) or not (np.isfinite(spacing) & (spacing > 0)).all():
-            raise ScanError(f"`spacing_zyx_mm` is {spacing_zyx_mm}, but must be three lengths above 0.")
+            raise ScanError(f"`spacing_zyx_mm` is {spacing.tolist()}, but must be three lengths above 0.")
         affine = np.eye(4)
         affine[:3, :3] = np.diag(spacing)[::-1]
         return cls(np.ascontiguousarray(hu, dtype=np.float32), affine)

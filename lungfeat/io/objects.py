@@ -141,6 +141,7 @@ def to_metatensor(image: Scan | Mask, scan: ScanLike | None = None) -> "MetaTens
 
 def on_source_grid(image: Scan | MaskLike, scan: ScanLike | None) -> tuple[NDArray, VoxelGrid]:
     """The voxels of a scan or of its mask, as the scan's file or image holds them."""
+    voxels: NDArray
     if isinstance(image, Scan):
         read, voxels = image, image.hu
     elif scan is None:

@@ -226,7 +226,7 @@ def test_roi_picks_one_label(read):
     labels = np.where(NODULE, 1_000_001, SIDES.astype(np.int32))
     assert_mask(read(labels, roi=1_000_001), NODULE, "region")
     assert_mask(read(labels, roi="2"), SIDES == 2, "region")
-    with pytest.raises(MaskError, match=r"no label 3\. Give --roi one of: 1, 2, 1000001"):
+    with pytest.raises(MaskError, match=r"no label 3\. Give `roi` one of: 1, 2, 1000001"):
         read(labels, roi=3)
 
 

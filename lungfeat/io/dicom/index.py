@@ -75,7 +75,8 @@ def _recall(path: Path, files: list[File], opener: Opener) -> list[Frame]:
     record = json.loads(path.read_bytes())
     read = {place: read_frames(files[place], opener) for place in {place for place, _ in record["examples"]}}
     tags = [read[place][number].tags for place, number in record["examples"]]
+    frames = (Frame(files[place], tags[group], *own) for place, group, *own in record["frames"])
     return [
-        Frame(files[place], tags[group], *(tuple(each) if isinstance(each, list) else each for each in own))
-        for place, group, *own in record["frames"]
+        frame._replace(position=frame.position and tuple(frame.position), phase=tuple(frame.phase))
+        for frame in frames
     ]
