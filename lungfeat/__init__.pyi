@@ -20,6 +20,9 @@ from .features.encoder.inference import load_encoder as load_encoder
 from .features.radiomics.engine import radiomics_features as radiomics_features
 from .io.masks import read_mask as read_mask
 from .io.masks import write_mask as write_mask
+from .io.objects import to_metatensor as to_metatensor
+from .io.objects import to_nibabel as to_nibabel
+from .io.objects import to_simpleitk as to_simpleitk
 from .io.scans import read_scan as read_scan
 from .io.scans import write_scan as write_scan
 from .learn.classifier import FusionClassifier as FusionClassifier
