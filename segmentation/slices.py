@@ -22,7 +22,7 @@ NO_LUNG = {
 # Rows and columns in which the network took gas or the air of the room for lung.
 NOT_LUNG = {
     "A067967-0": [np.s_[:, :50]],
-    "A067967-1": [np.s_[:, 470:]],
+    "A067967-1": [np.s_[:, 432:]],
     "ID_0052": [np.s_[:180, :], np.s_[:, 352:]],
     "ID_0068": [np.s_[190:232, 228:275]],
     "ID_0080": [np.s_[268:325, 366:410]],
