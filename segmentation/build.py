@@ -4,11 +4,10 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
 import typer
 
 from lungfeat.atomic import atomic_file
-from lungfeat.device import choose_devices
+from lungfeat.device import CPU, choose_devices, unshared
 from lungfeat.io.scans import read_scan
 from lungfeat.io.weights import SHIPPED
 from lungfeat.segmenter.models import Segmenter, load_segmenter
@@ -25,7 +24,7 @@ CONTOURED_WEIGHT, SLICE_WEIGHT = 2.5, 0.07  # how often each is drawn, against a
 
 def labelled_examples(data: Path, first: Segmenter) -> Iterator[tuple[str, Example]]:
     """All that may be trained on, by name. The first phase's network helps to label it."""
-    network, cpu = first.network, torch.device("cpu")
+    network = first.network
     for patient in PATIENTS:
         if not patient.held_out:
             scans = patient.scans(data)
@@ -34,12 +33,12 @@ def labelled_examples(data: Path, first: Segmenter) -> Iterator[tuple[str, Examp
                 yield patient.name, Example.from_scan(scan, labels, network, 1 / len(scans))
     for name in CONTOURED:
         scan, contours = read_contoured(data / "contoured" / name)
-        labels = from_contours(contours, first.segment(scan, cpu).mask.labels, scan)
+        labels = from_contours(contours, first.segment(scan, CPU).mask.labels, scan)
         yield name, Example.from_scan(scan, labels, network, CONTOURED_WEIGHT)
     for each in list_slices(data):
         if not each.held_out:
             scan = read_scan(each.path, lungs=False)
-            labels = each.labels(scan, network.segment(scan, torch.from_numpy(scan.hu)).mask.labels)
+            labels = each.labels(scan, network.segment(scan, unshared(scan.hu, CPU)).mask.labels)
             yield each.path.stem, Example.from_scan(scan, labels, network, SLICE_WEIGHT)
 
 

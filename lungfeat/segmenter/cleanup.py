@@ -5,12 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage.measure import label as label_pieces
 
 from lungfeat.scan import bounding_box
+from lungfeat.segmenter.gas import WALL_ABOVE_HU, foreign_air
+from lungfeat.segmenter.pieces import Pieces
 
 SMALLEST_MERGED_PIECE = 3  # voxels
 LARGEST_FLAT_HOLE = 63  # pixels; a single slice has no cavities, so its small holes are filled
+MAIN_PIECE_SHARE = 0.1  # a tumour can cut a lung in two, so more than its largest piece is kept
+SMALLEST_LUNG_SHARE = 0.005  # of both lungs; less than this is what remains after a pneumonectomy
+FARTHEST_PIECE_MM = 30  # above or below the largest piece
+GAS_WALL_PIXELS = 3
 
 Labels = NDArray[np.uint8]
 Slices = tuple[slice, ...]
@@ -24,6 +29,22 @@ class _Piece:
     box: Slices
 
 
+def clean_lungs(labels: Labels, hu: NDArray, spacing_mm: NDArray, fill: bool) -> Labels:
+    """The lungs alone: without gas and the room's air, pieces far away or small, and with `fill`, cavities."""
+    if not labels.any():
+        return labels
+    box, clean = bounding_box(labels), np.zeros_like(labels)
+    lungs = _without_foreign_air(labels[box], hu[box], spacing_mm)
+    lungs = _near_the_largest_piece(lungs, spacing_mm[0])
+    clean[box] = lungs
+    clean = keep_main_pieces(merge_strays(clean), MAIN_PIECE_SHARE, fill)
+    total = np.count_nonzero(clean)
+    for label in range(1, int(clean.max()) + 1):
+        if np.count_nonzero(clean == label) < SMALLEST_LUNG_SHARE * total:
+            clean[clean == label] = 0
+    return clean
+
+
 def merge_strays(labels: Labels, spare: int | None = None) -> Labels:
     """Give each piece that is not the largest of its label to the neighbour that it touches most.
 
@@ -32,8 +53,9 @@ def merge_strays(labels: Labels, spare: int | None = None) -> Labels:
     if not labels.any():
         return labels
     box = bounding_box(labels)
-    numbers = label_pieces(labels[box])
-    pieces = _describe(numbers, labels[box])
+    found = Pieces(labels[box], "corners")
+    numbers = found.painted(np.arange(1, found.count + 1, dtype=np.int32))
+    pieces = [_Piece(i + 1, int(found.values[i]), int(found.sizes[i]), found.box(i)) for i in range(found.count)]
     largest = dict.fromkeys((piece.label for piece in pieces), 0)
     by_size = sorted(pieces, key=lambda piece: piece.size)
     relabelled = np.zeros(len(pieces) + 1, np.uint8)
@@ -53,26 +75,33 @@ def merge_strays(labels: Labels, spare: int | None = None) -> Labels:
 def keep_main_pieces(labels: Labels, share: float = 1.0, fill: bool = True) -> Labels:
     """Keep each label's pieces that reach `share` of its largest, and with `fill`, their cavities."""
     kept = np.zeros_like(labels)
-    for label in range(1, int(labels.max()) + 1):
-        inside = labels == label
-        if not inside.any():
-            continue
-        box = bounding_box(inside)
-        numbers, count = ndimage.label(inside[box], np.ones((3, 3, 3)))
-        main = inside[box]
-        if count > 1:
-            sizes = np.bincount(numbers[main])
-            main = (sizes >= share * sizes.max())[numbers]
-        kept[box][_filled(main, flat=len(labels) == 1) if fill else main] = label
+    if not labels.any():
+        return kept
+    box = bounding_box(labels)
+    pieces = Pieces(labels[box], "corners")
+    is_main = pieces.sizes >= share * pieces.largest_of_each_value()
+    main = kept[box] = pieces.painted(pieces.values * is_main)
+    for label in np.unique(pieces.values) if fill else ():
+        kept[box][_filled(main == label, flat=len(labels) == 1)] = label
     return kept
 
 
-def _describe(numbers: NDArray, labels: Labels) -> list[_Piece]:
-    pieces = []
-    for number, box in enumerate(ndimage.find_objects(numbers), start=1):
-        values = labels[box][numbers[box] == number]
-        pieces.append(_Piece(number, int(values[0]), len(values), box))
-    return pieces
+def _without_foreign_air(labels: Labels, hu: NDArray, spacing_mm: NDArray) -> Labels:
+    """The wall around such air goes with it, short of the lungs' own air."""
+    gas = foreign_air(hu, labels, spacing_mm.prod() / 1000)
+    if not gas.any():
+        return labels
+    width = 2 * GAS_WALL_PIXELS + 1
+    wall = ndimage.maximum_filter(gas, (1, width, width)) & (hu >= WALL_ABOVE_HU)
+    return labels * ~(gas | wall)
+
+
+def _near_the_largest_piece(labels: Labels, step_mm: float) -> Labels:
+    pieces = Pieces(labels, "corners")
+    bottoms, tops = (ends[:, 0] for ends in pieces.bounds)
+    largest = pieces.sizes.argmax()
+    gaps_mm = np.maximum(bottoms - tops[largest], bottoms[largest] - tops) * step_mm
+    return pieces.painted(pieces.values * (gaps_mm <= FARTHEST_PIECE_MM))
 
 
 def _merge(
@@ -95,8 +124,6 @@ def _merge(
 
 
 def _filled(inside: NDArray[np.bool_], flat: bool) -> NDArray[np.bool_]:
-    gaps, _ = ndimage.label(np.pad(~(inside[0] if flat else inside), 1, constant_values=True))
-    filled = gaps != 1  # the padding comes first, so the outside is piece 1
-    if flat:
-        filled &= (gaps == 0) | (np.bincount(gaps.ravel())[gaps] <= LARGEST_FLAT_HOLE)
-    return filled[(slice(1, -1),) * filled.ndim].reshape(inside.shape)
+    gaps = Pieces(~inside)
+    outside = gaps.reach_edge((1, 2)) | (gaps.sizes > LARGEST_FLAT_HOLE) if flat else gaps.reach_edge()
+    return ~gaps.painted(outside)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
+from lungfeat.device import unshared
 from lungfeat.progress import track
 from lungfeat.scan import Mask, Scan
 from lungfeat.segmenter.labelled import Labelled, read_pair
@@ -64,9 +65,9 @@ def compare(before: Network | None, after: Network, study: Study, device: torch.
     rows = []
     for each in track(study.cases, "Scoring"):
         scan, truth = study.read(each)
-        hu = torch.from_numpy(scan.hu).to(device)
+        turn = unshared(scan.hu, device)
         old, new = (
-            region_scores(network.segment(scan, hu).mask, truth, scan.spacing_zyx_mm) if network else {}
+            region_scores(network.segment(scan, turn).mask, truth, scan.spacing_zyx_mm) if network else {}
             for network in (before, after)
         )
         case_id = each.case.case_id

@@ -11,7 +11,7 @@ from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lungfeat.device import network_dtype
+from lungfeat.device import Turn, network_dtype
 from lungfeat.errors import LungfeatError, WeightsError
 from lungfeat.io.weights import load_checkpoint, load_strictly
 from lungfeat.scan import AIR_HU, LOBES, Mask, Scan
@@ -72,9 +72,11 @@ class LungmaskUNet(Network):
         return _frames(torch.from_numpy(scan.hu), windows, shape), torch.from_numpy(np.stack(framed))
 
     @torch.inference_mode()
-    def segment(self, scan: Scan, hu: Tensor) -> Segmentation:
+    def segment(self, scan: Scan, turn: Turn) -> Segmentation:
         windows = [body_box(plane) for plane in scan.hu]
-        raw, uncertainty = self._classify(_frames(hu, windows, self.frame_shape))
+        with turn() as hu:
+            raw, uncertainty = self._classify(_frames(hu, windows, self.frame_shape))
+            del hu
         labels = np.zeros(scan.hu.shape, np.uint8)
         for plane, box, classes in zip(labels, windows, keep_main_pieces(merge_strays(raw)), strict=True):
             plane[box] = _zoomed(classes, plane[box].shape)

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from lungfeat.device import in_pieces
+from lungfeat.device import Turn, in_pieces
 from lungfeat.scan import LEFT, RIGHT, Mask, Scan, Scheme
 
 State = dict[str, Tensor]
@@ -29,10 +29,21 @@ class Convention:
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`uncertainty` is about the share of the mask's volume that the network expects to be wrong."""
+    """A segmenter's answer.
+
+    Attributes
+    ----------
+    mask
+        Labels on the scan's grid. Sides follow the scan's header.
+    uncertainty
+        About the share of the mask's volume that the network expects to be wrong.
+    sides_swapped
+        Whether the anatomy contradicts the header, as when a prone scan is recorded as supine.
+    """
 
     mask: Mask
     uncertainty: float
+    sides_swapped: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +59,8 @@ class Network(ABC):
     includes_effusion: ClassVar[bool]  # its masks count pleural fluid as lung
 
     @abstractmethod
-    def segment(self, scan: Scan, hu: Tensor) -> Segmentation:
-        """The cleaned mask, which is empty if there are no lungs. `hu` is the scan on the device to use."""
+    def segment(self, scan: Scan, turn: Turn) -> Segmentation:
+        """The cleaned mask, which is empty if there are no lungs. Clean-up runs between turns on the device."""
 
     @abstractmethod
     def frames(self, scan: Scan, labels: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from lungfeat.io.scans import read_scan
 from lungfeat.io.weights import SHIPPED
 from lungfeat.phantom import chest_phantom
 from lungfeat.scan import LEFT, RIGHT, Scan
-from lungfeat.segmenter import native
+from lungfeat.segmenter import inference
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.quality import assess
 from lungfeat.segmenter.scores import dice
@@ -47,7 +47,7 @@ def test_float32_gives_the_mask_of_bfloat16(monkeypatch):
     scan, _ = chest_phantom((16, 128, 128))
     masks = []
     for dtype in (torch.float32, torch.bfloat16):
-        monkeypatch.setattr(native, "network_dtype", lambda device, dtype=dtype: dtype)
+        monkeypatch.setattr(inference, "network_dtype", lambda device, dtype=dtype: dtype)
         masks.append(labels_of(scan) > 0)
     assert dice(*masks) > 0.999
 
