@@ -65,8 +65,7 @@ class Stages:
         segmenter = self._segmenter
 
         def work(turn: "Turn | None") -> "Segmentation":
-            with turn() if turn else nullcontext() as hu:
-                return segmenter.segment(flight.scan, self._device(on_gpu=bool(turn)), hu)
+            return segmenter.segment(flight.scan, self._device(on_gpu=bool(turn)), turn)
 
         return self._run("segmenter", flight, work)
 

@@ -67,10 +67,7 @@ class Trials:
         return Encoder(trained_like(), self.box, self.card.device, winograd=False)
 
     def segment(self, turn: Turn | None) -> np.ndarray:
-        if turn is None:
-            return self.segmenter.segment(self.scan, CPU).mask.labels
-        with turn() as hu:
-            return self.segmenter.segment(self.scan, self.card.device, hu).mask.labels
+        return self.segmenter.segment(self.scan, self.card.device if turn else CPU, turn).mask.labels
 
     def _segmenter(self) -> Trial:
         found, gpu_s = self._on_gpu(self.segment)

@@ -55,7 +55,9 @@ def merge_strays(labels: Labels, spare: int | None = None) -> Labels:
     box = bounding_box(labels)
     found = Pieces(labels[box], "corners")
     numbers = found.painted(np.arange(1, found.count + 1, dtype=np.int32))
-    pieces = [_Piece(i + 1, int(found.values[i]), int(found.sizes[i]), found.box(i)) for i in range(found.count)]
+    pieces = [
+        _Piece(i + 1, int(found.values[i]), int(found.sizes[i]), found.box(i)) for i in range(found.count)
+    ]
     largest = dict.fromkeys((piece.label for piece in pieces), 0)
     by_size = sorted(pieces, key=lambda piece: piece.size)
     relabelled = np.zeros(len(pieces) + 1, np.uint8)

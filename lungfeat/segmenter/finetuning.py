@@ -13,7 +13,7 @@ from lungfeat.progress import track
 from lungfeat.scan import Mask, Scan
 from lungfeat.segmenter.labelled import Labelled, read_pair
 from lungfeat.segmenter.lungmask import LungmaskUNet
-from lungfeat.segmenter.network import Network
+from lungfeat.segmenter.network import SegmentingNetwork
 from lungfeat.segmenter.scores import WHOLE, region_scores
 from lungfeat.segmenter.training import History, Schedule, train
 from lungfeat.segmenter.training.examples import Example
@@ -42,8 +42,14 @@ class Study:
 
 
 def fit(
-    network: Network, study: Study, epochs: int, seed: int, fresh: bool, device: torch.device, folder: Path
-) -> tuple[Network, History]:
+    network: SegmentingNetwork,
+    study: Study,
+    epochs: int,
+    seed: int,
+    fresh: bool,
+    device: torch.device,
+    folder: Path,
+) -> tuple[SegmentingNetwork, History]:
     """Train in `folder`, which holds the examples and the checkpoint. `fresh` means new layers or all new."""
     training: list[Example] = []
     held_out: list[Example] = []
@@ -60,7 +66,9 @@ def fit(
     return train(network, training, held_out, schedule, device, folder / "checkpoint.pt")
 
 
-def compare(before: Network | None, after: Network, study: Study, device: torch.device) -> pd.DataFrame:
+def compare(
+    before: SegmentingNetwork | None, after: SegmentingNetwork, study: Study, device: torch.device
+) -> pd.DataFrame:
     """Dice and HD95 of the finished masks, for each case and each of its parts."""
     rows = []
     for each in track(study.cases, "Scoring"):

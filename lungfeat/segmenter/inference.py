@@ -70,7 +70,9 @@ def classify(state: State, convention: Convention, hu: Tensor, spacing_mm: NDArr
     )
 
 
-def sharpened(hu: Tensor, odds: Tensor, clean: NDArray[np.uint8], convention: Convention) -> NDArray[np.uint8]:
+def sharpened(
+    hu: Tensor, odds: Tensor, clean: NDArray[np.uint8], convention: Convention
+) -> NDArray[np.uint8]:
     """The clean classes as labels on the grid of `hu`, with their outer boundary decided there."""
     shape = hu.shape[1], hu.shape[2]
     odds, classes = odds.to(hu.device), torch.from_numpy(clean).to(hu.device)
@@ -119,7 +121,9 @@ def _outputs(network: FoldedResUNet, convention: Convention, frames: Tensor, sta
     return out
 
 
-def _steadied(outputs: _Outputs, convention: Convention, frames: Tensor, stacks: Tensor) -> tuple[Tensor, Tensor]:
+def _steadied(
+    outputs: _Outputs, convention: Convention, frames: Tensor, stacks: Tensor
+) -> tuple[Tensor, Tensor]:
     """The odds and the classes. In solid tissue an edge is a guess, which may jump from slice to slice.
 
     Where the network is unsure there, the odds become the median of three slices, which leaves a sloping edge alone.
@@ -131,7 +135,9 @@ def _steadied(outputs: _Outputs, convention: Convention, frames: Tensor, stacks:
         if convention.solid and convention.scheme != "region":
             below, own, above = outputs.odds[stacks[part]].unbind(1)
             median = own.clamp(torch.minimum(below, above), torch.maximum(below, above))
-            odds[part] = torch.where((frames[part] > SOLID_ABOVE_HU) & ((own + edge).abs_() < SURE_LOGIT), median, own)
+            odds[part] = torch.where(
+                (frames[part] > SOLID_ABOVE_HU) & ((own + edge).abs_() < SURE_LOGIT), median, own
+            )
         classes[part] = outputs.likeliest[part] * (odds[part] + edge > 0)
 
     in_batches(step, len(odds), odds.device)

@@ -16,7 +16,7 @@ from lungfeat.errors import LungfeatError, WeightsError
 from lungfeat.io.weights import load_checkpoint, load_strictly
 from lungfeat.scan import AIR_HU, LOBES, Mask, Scan
 from lungfeat.segmenter.cleanup import keep_main_pieces, merge_strays
-from lungfeat.segmenter.network import Convention, Network, Segmentation, doubt, in_batches
+from lungfeat.segmenter.network import Convention, Segmentation, SegmentingNetwork, doubt, in_batches
 from lungfeat.segmenter.planes import Window
 from lungfeat.segmenter.unet import HIGHEST_HU, UNet
 
@@ -25,7 +25,7 @@ UNASSIGNED = len(LOBES) + 1
 
 
 @dataclass(frozen=True, eq=False)
-class LungmaskUNet(Network):
+class LungmaskUNet(SegmentingNetwork):
     frame_shape = (256, 256)
     context_mm = 0.0
     tells_upside_down = False

@@ -18,7 +18,8 @@ from lungfeat.scan import Scan, Scheme
 if TYPE_CHECKING:
     import torch
 
-    from lungfeat.segmenter.network import Network, Segmentation
+    from lungfeat.device import Turn
+    from lungfeat.segmenter.network import Segmentation, SegmentingNetwork
 
 SHIPPED_NAME = "resunet"
 LUNGMASK_NAMES = ("R231", "R231CovidWeb", "LTRCLobes")
@@ -36,23 +37,41 @@ class Segmenter:
     name: str
     sha256: str
     files: tuple[Path, ...]
-    network: "Network"
-    filler: "Network | None" = None
+    network: "SegmentingNetwork"
+    filler: "SegmentingNetwork | None" = None
 
     @property
     def scheme(self) -> Scheme:
         return self.network.convention.scheme
 
-    def segment(self, scan: Scan, device: "torch.device", hu: "torch.Tensor | None" = None) -> "Segmentation":
-        """The scan's mask. `hu` is `scan.hu` on `device`, for a caller that has put it there already."""
-        import torch
+    def segment(
+        self, scan: Scan, device: "str | torch.device" = "auto", turn: "Turn | None" = None
+    ) -> "Segmentation":
+        """Find the lungs, or whatever this segmenter was taught.
 
+        Parameters
+        ----------
+        scan
+            The CT.
+        device
+            "auto", "cpu", "cuda", "cuda:N" or a torch device.
+        turn
+            For a device that scans share: it waits for the device, and gives the scan on it.
+
+        Examples
+        --------
+        >>> from lungfeat import chest_phantom
+        >>> scan, _ = chest_phantom((12, 64, 64))
+        >>> np.unique(load_segmenter().segment(scan).mask.labels).tolist()
+        [0, 1, 2]
+        """
+        from lungfeat.device import choose_devices, unshared
         from lungfeat.segmenter.lungmask import fuse
 
-        hu = torch.from_numpy(scan.hu).to(device) if hu is None else hu
-        found = self.network.segment(scan, hu)
+        turn = turn or unshared(scan.hu, choose_devices(device)[0] if isinstance(device, str) else device)
+        found = self.network.segment(scan, turn)
         if self.filler:
-            found = fuse(found, self.filler.segment(scan, hu))
+            found = fuse(found, self.filler.segment(scan, turn))
         widest = max(map(np.count_nonzero, found.mask.labels)) / scan.hu[0].size
         if widest <= (0 if self.scheme == "region" else SMALLEST_LUNG_SECTION):
             raise ScanError(
@@ -85,7 +104,13 @@ def describe_segmenter(name_or_file: Source = None) -> tuple[str, str]:
 
 
 def load_segmenter(name_or_file: Source = None) -> Segmenter:
-    """The shipped ResU-Net, one of lungmask's models by name, or a weights file of either kind."""
+    """Load a segmenter.
+
+    Parameters
+    ----------
+    name_or_file
+        "resunet" (the default), one of lungmask's models such as "R231", or a weights file of either kind.
+    """
     name, files = _locate(name_or_file)
     networks = [read_network(path) for path in files]
     if len(files) == 2 and [network.convention.scheme for network in networks] != ["lobes", "sides"]:
@@ -93,7 +118,7 @@ def load_segmenter(name_or_file: Source = None) -> Segmenter:
     return Segmenter(name, _digest(files), files, *networks)
 
 
-def read_network(path: Path) -> "Network":
+def read_network(path: Path) -> "SegmentingNetwork":
     from lungfeat.segmenter.lungmask import LungmaskUNet
     from lungfeat.segmenter.native import ResUNet
 

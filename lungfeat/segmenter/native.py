@@ -15,7 +15,7 @@ from lungfeat.scan import Mask, Scan, bounding_box
 from lungfeat.segmenter.body import body_window, without_padding
 from lungfeat.segmenter.cleanup import clean_lungs, keep_main_pieces
 from lungfeat.segmenter.inference import CONTEXT_MM, FRAME_SHAPE, classify, sharpened
-from lungfeat.segmenter.network import Convention, Network, Segmentation, State
+from lungfeat.segmenter.network import Convention, Segmentation, SegmentingNetwork, State
 from lungfeat.segmenter.planes import nearest, resized
 from lungfeat.segmenter.resunet import CHANNELS, TOP_UP, FoldedResUNet, TrainableResUNet
 
@@ -24,7 +24,7 @@ SPECK_SHARE = 0.01  # of a lung; deciding the boundary voxel by voxel leaves suc
 
 
 @dataclass(frozen=True, eq=False)
-class ResUNet(Network):
+class ResUNet(SegmentingNetwork):
     channels: tuple[int, ...] = CHANNELS
 
     frame_shape = FRAME_SHAPE
@@ -99,12 +99,16 @@ class ResUNet(Network):
             rows, columns = coarse.window
             along_z = bounding_box(clean)[0]
             with turn() as hu:
-                sharp = sharpened(hu[along_z, rows, columns], coarse.odds[along_z], clean[along_z], self.convention)
+                sharp = sharpened(
+                    hu[along_z, rows, columns], coarse.odds[along_z], clean[along_z], self.convention
+                )
                 del hu
             if self.convention.scheme != "region":
                 sharp = keep_main_pieces(sharp, SPECK_SHARE, fill=False)
             labels[along_z, rows, columns] = sharp
         # Clean-up overrules the network where it drops a piece, so only what is left can still be wrong.
-        error = coarse.errors[clean.any(axis=(1, 2))].sum() + np.count_nonzero((clean > 0) & (clean != coarse.classes))
+        error = coarse.errors[clean.any(axis=(1, 2))].sum() + np.count_nonzero(
+            (clean > 0) & (clean != coarse.classes)
+        )
         uncertainty = float(error) / max(np.count_nonzero(clean), 1)
         return Segmentation(Mask(labels, self.convention.scheme), uncertainty, coarse.turned_over)

@@ -47,7 +47,7 @@ class Segmentation:
 
 
 @dataclass(frozen=True, eq=False)
-class Network(ABC):
+class SegmentingNetwork(ABC):
     """Weights, with the way from a scan to their input and from their output to a mask."""
 
     state: State

@@ -67,9 +67,11 @@ CHECKS = {
 }
 
 
-def assess(scan: Scan, mask: Mask, uncertainty: float | None = None) -> Quality:
+def assess(scan: Scan, mask: Mask, uncertainty: float | None = None, sides_swapped: bool = False) -> Quality:
     """Flag what looks wrong with `mask`. `uncertainty` is the network's own, if a network made it."""
     measures = measure(scan, mask) | {"uncertain": uncertainty or 0.0}
+    if sides_swapped:
+        measures["sides_swapped"] = 1.0
     ratios = {name: measures[name] / check.limit for name, check in CHECKS.items() if name in measures}
     flags = tuple(name for name, ratio in ratios.items() if ratio > 1)
     raised = sum(CHECKS[name].weight * (2 - 1 / ratios[name]) for name in flags)

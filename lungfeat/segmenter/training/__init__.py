@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from lungfeat.atomic import atomic_file
 from lungfeat.device import network_dtype
 from lungfeat.progress import track
-from lungfeat.segmenter.network import Network, State
+from lungfeat.segmenter.network import SegmentingNetwork, State
 from lungfeat.segmenter.training.augment import Augmenter, Sample, plain_sample
 from lungfeat.segmenter.training.examples import Example
 
@@ -52,13 +52,13 @@ class History:
 
 
 def train(
-    network: Network,
+    network: SegmentingNetwork,
     training: list[Example],
     validation: list[Example],
     schedule: Schedule,
     device: torch.device,
     checkpoint: Path,
-) -> tuple[Network, History]:
+) -> tuple[SegmentingNetwork, History]:
     """Train a copy of `network`. Every epoch is saved to `checkpoint`, from which a later call goes on.
 
     A resumed run gives the weights of an unbroken one. The caller names the checkpoint after the data
@@ -98,7 +98,7 @@ def _resume(checkpoint: Path, module: nn.Module, optimiser: torch.optim.Optimize
 class _Batches(Dataset):
     """The augmented batch of each step, which depends on the seed and the step's number alone."""
 
-    def __init__(self, network: Network, examples: list[Example], schedule: Schedule) -> None:
+    def __init__(self, network: SegmentingNetwork, examples: list[Example], schedule: Schedule) -> None:
         self.network, self.examples, self.schedule = network, examples, schedule
         self.odds = [example.slice_odds() for example in examples]
         self.weights = np.array([example.weight for example in examples])
@@ -165,7 +165,9 @@ def _loss(logits: Tensor, target: Tensor, upside_down: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _validate(module: nn.Module, network: Network, examples: list[Example], device: torch.device) -> float:
+def _validate(
+    module: nn.Module, network: SegmentingNetwork, examples: list[Example], device: torch.device
+) -> float:
     """Mean Dice over the scans and their classes, on evenly spaced frames and without clean-up."""
     module.eval()
     scores = []

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lungfeat.scan import AIR_HU
-from lungfeat.segmenter.network import Network
+from lungfeat.segmenter.network import SegmentingNetwork
 from lungfeat.segmenter.training.disease import Painter
 from lungfeat.segmenter.training.examples import UNKNOWN, Example
 from lungfeat.segmenter.training.surroundings import SurroundingsPainter
@@ -22,7 +22,7 @@ class Sample:
     upside_down: bool = False
 
 
-def plain_sample(example: Example, index: int, network: Network) -> Sample:
+def plain_sample(example: Example, index: int, network: SegmentingNetwork) -> Sample:
     """A slice as inference shows it to the network."""
     hu, _, target = _posed(*example.stack(index, network.context_mm), _grid(np.eye(2, 3), network), network)
     return Sample(hu if network.context_mm else hu[1:2], target)
@@ -31,7 +31,7 @@ def plain_sample(example: Example, index: int, network: Network) -> Sample:
 class Augmenter:
     """Draws changed slices. `strength` scales the odds of the changes that make a slice hard."""
 
-    def __init__(self, network: Network, rng: np.random.Generator, strength: float = 1.0) -> None:
+    def __init__(self, network: SegmentingNetwork, rng: np.random.Generator, strength: float = 1.0) -> None:
         self.network, self.rng, self.strength = network, rng, strength
         # Mirroring and turning need labels that a position alone decides, and the output that marks it.
         self.symmetric = network.convention.scheme == "sides" and network.tells_upside_down
@@ -162,13 +162,15 @@ class Augmenter:
         return above_air.as_subclass(Tensor).clamp(min=0) + AIR_HU
 
 
-def _grid(pose: np.ndarray, network: Network) -> Tensor:
+def _grid(pose: np.ndarray, network: SegmentingNetwork) -> Tensor:
     """Where each pixel of the sample lies in the frame."""
     matrix = torch.from_numpy(pose[None]).float()
     return functional.affine_grid(matrix, [1, 1, *network.frame_shape], align_corners=False)
 
 
-def _posed(hu: Tensor, classes: Tensor, grid: Tensor, network: Network) -> tuple[Tensor, Tensor, Tensor]:
+def _posed(
+    hu: Tensor, classes: Tensor, grid: Tensor, network: SegmentingNetwork
+) -> tuple[Tensor, Tensor, Tensor]:
     """Resample to the network's frame: Hounsfield units, the labelled share of each pixel, and the target."""
     numbers = torch.tensor([*range(1, len(network.convention.labels) + 1), UNKNOWN], dtype=torch.uint8)
     labelled = (classes > 0) & (classes != UNKNOWN)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lungfeat.scan import Scan
-from lungfeat.segmenter.network import Network
+from lungfeat.segmenter.network import SegmentingNetwork
 
 UNKNOWN = 255  # a label that the loss ignores
 OVERSAMPLING = 1.5  # frames are kept finer than the network's, since augmentation resamples them
@@ -30,7 +30,7 @@ class Example:
 
     @classmethod
     def from_scan(
-        cls, scan: Scan, labels: NDArray[np.uint8], network: Network, weight: float = 1.0
+        cls, scan: Scan, labels: NDArray[np.uint8], network: SegmentingNetwork, weight: float = 1.0
     ) -> "Example":
         step_mm = float(scan.spacing_zyx_mm[0])
         every = max(1, int(FINEST_STEP_MM / step_mm + 0.01))
