@@ -82,8 +82,13 @@ def network_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = has_onednn() and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def has_onednn() -> bool:
+    """torch for Apple silicon lacks this library of CPU kernels."""
+    return bool(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
 
 
 def in_pieces(work: Callable[[int], T], size: int) -> T:

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,10 @@ from tests.browser import browser, page  # noqa: F401 (fixtures)
 # Test processes run side by side, so each keeps to one thread, as do the commands that they start.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+
+# Without a GPU, Triton's kernels run in its interpreter. It reads this when it is first imported.
+if not shutil.which("nvidia-smi"):
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -42,13 +42,13 @@ def test_pieces_shrink_until_they_fit_or_cannot():
         in_pieces(lambda size: work(size, 0), 32)
 
 
-@pytest.mark.parametrize(
-    "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))],
-)
-def test_every_stage_for_gpus_agrees_with_the_cpus(device):
+def test_every_stage_for_gpus_agrees_with_the_cpus():
+    pytest.importorskip("triton")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     check = check_gpu(device, size="24x48x48", encoder_box="32x32x32", batch=1)
     assert [row for row in check.comparisons if not row.passed] == []
-    assert {"segmentation", "radiomics", "encoder"} <= {
-        row.stage for row in check.comparisons
-    } & check.seconds.keys()
+    assert (
+        {row.stage for row in check.comparisons}
+        == {"segmentation", "radiomics", "encoder"}
+        < check.seconds.keys()
+    )

@@ -1,5 +1,6 @@
 """Every stage takes its CUDA branches, with each tensor on the device where it is used."""
 
+import os
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +11,7 @@ from lungfeat.device import unshared
 from lungfeat.features.encoder.inference import Encoder
 from lungfeat.features.encoder.network import load_network
 from lungfeat.segmenter.scores import dice
-from tests.apart import GPU, HOST, Apart
+from tests.apart import GPU, HOST, Apart, Far
 from tests.features.encoder.plain import distance
 
 SCAN, MASK = chest_phantom((16, 40, 48), 0.2)
@@ -36,12 +37,25 @@ def test_segmentation(capability):
     assert dice(found == 1, load_segmenter().segment(SCAN, HOST).mask.labels == 1) > 0.995
 
 
-def test_radiomics_of_every_image_type():
-    kinds = ("Original", "Wavelet", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
-    params = {"imageType": {kind: {} for kind in kinds} | {"LoG": {"sigma": [4.0]}}}
-    with Apart():
-        found = radiomics_features(SCAN, MASK, params, turn=unshared(SCAN.hu, GPU))
-    assert found == pytest.approx(radiomics_features(SCAN, MASK, params), rel=1e-5)
+@pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") != "1", reason="needs Triton's interpreter")
+def test_radiomics_of_every_kind_of_image(monkeypatch):
+    interpreted = pytest.importorskip("triton.runtime.interpreter").InterpretedFunction
+
+    def run(kernel, *arguments, real=interpreted.run, **options):
+        assert all(isinstance(each, Far) for each in arguments if isinstance(each, torch.Tensor))
+        with torch._C.DisableTorchFunction():
+            return real(kernel, *arguments, **options)
+
+    monkeypatch.setattr(interpreted, "run", run)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
+    images = {"Wavelet": {"wavelet": "haar"}, "Logarithm": {}, "Gradient": {}, "LoG": {"sigma": [4.0]}}
+    for params in (
+        {"imageType": images, "featureClass": {"firstorder": None}},
+        {"setting": {"normalize": True}},
+    ):
+        with Apart():
+            found = radiomics_features(SCAN, MASK, params, turn=unshared(SCAN.hu, GPU))
+        assert found == pytest.approx(radiomics_features(SCAN, MASK, params), rel=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

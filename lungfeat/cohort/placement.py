@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import loky
 
 from lungfeat.cohort.recipe import Recipe
+from lungfeat.features.radiomics.settings import RadiomicsSettings
 from lungfeat.machine import cores, free_bytes
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class Placement:
     gpu_stages: tuple[str, ...] = ()  # those that run on `device`; the CPU does the others
     threads: int = 1  # for one scan
     lanes: int = LEAST_LANES  # the scans in flight
+    forced: bool = False  # the GPU was asked for by name, so it also gets work that the CPU would do sooner
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ def possible_stages(recipe: Recipe, segments: bool) -> list[str]:
     """The stages of a command that a GPU could take. `segments` says whether any case needs the segmenter."""
     needed = {
         "segmenter": segments,
-        "radiomics": recipe.blocks.get("radiomics", {}).get("engine") == "native",
+        "radiomics": "radiomics" in recipe.blocks
+        and RadiomicsSettings(**recipe.blocks["radiomics"]).suit_a_gpu,
         "cnn": "cnn" in recipe.blocks,
     }
     return [stage for stage, is_needed in needed.items() if is_needed]
@@ -80,7 +83,11 @@ def _trusted_gpus(device: str, stages: Sequence[str], apart: bool) -> list[Place
             refuse_gpu(device, f"{verdict.device} cannot be used: {verdict.fault}")
         for notice in verdict.notices:
             logger.warning("%s: %s", verdict.device, notice)
-    return [Placement(verdict.device, verdict.stages) for verdict in verdicts if verdict.stages]
+    return [
+        Placement(verdict.device, verdict.stages, forced=device != "auto")
+        for verdict in verdicts
+        if verdict.stages
+    ]
 
 
 def _judge_apart(gpus: list[str], stages: Sequence[str], only_if_faster: bool) -> list[Verdict]:

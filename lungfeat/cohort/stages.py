@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from lungfeat.cohort.placement import Placement
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.errors import WeightsError
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+LEAST_GPU_VOXELS = 300_000  # a GPU's trial was of whole lungs; for a nodule, one core is done as soon
 
 
 @dataclass(eq=False)
@@ -70,13 +73,22 @@ class Stages:
         return self._run("segmenter", flight, work)
 
     def radiomics(self, flight: ScanInFlight, mask: Mask) -> dict[str, float]:
-        from lungfeat.features.radiomics import radiomics_features
+        return self.radiomics_by_region(flight, {"": mask})[""]
+
+    def radiomics_by_region(
+        self, flight: ScanInFlight, masks: dict[str, Mask]
+    ) -> dict[str, dict[str, float]]:
+        """The features of each mask, by its name, with each filter run once."""
+        from lungfeat.features.radiomics import radiomics_by_region
 
         settings, threads = RadiomicsSettings(**self.recipe.blocks["radiomics"]), self.placement.threads
         return self._run(
             "radiomics",
             flight,
-            lambda turn: radiomics_features(flight.scan, mask, settings, threads=threads, turn=turn),
+            lambda turn: radiomics_by_region(flight.scan, masks, settings, threads=threads, turn=turn),
+            worthwhile=lambda: any(
+                np.count_nonzero(mask.labels) >= LEAST_GPU_VOXELS for mask in masks.values()
+            ),
         )
 
     def cnn(self, flight: ScanInFlight, mask: Mask) -> bytes:
@@ -90,10 +102,16 @@ class Stages:
         """Start loading it. Drawing its noise field takes a second, which other stages can use."""
         self._start_encoder("cnn" in self._on_gpu)
 
-    def _run(self, stage: str, flight: ScanInFlight, work: Callable[["Turn | None"], T]) -> T:
+    def _run(
+        self,
+        stage: str,
+        flight: ScanInFlight,
+        work: Callable[["Turn | None"], T],
+        worthwhile: Callable[[], bool] = lambda: True,
+    ) -> T:
         """Whatever fails on the GPU is done again on the CPU, where an error of the scan's own comes up again."""
         fault = ""
-        if stage in self._on_gpu:
+        if stage in self._on_gpu and (self.placement.forced or worthwhile()):
             try:
                 flight.turn = flight.turn or self._card().turns_for(flight.scan.hu)
                 result = work(flight.turn)

@@ -1,9 +1,11 @@
 """Each stage on a GPU against the same stage on the CPU, on a phantom. No file-format library is needed."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import TypeVar
 
 import numpy as np
@@ -47,6 +49,17 @@ class Trial:
     comparisons: list[Comparison]
     gpu_s: float
     cpu_s: float
+
+
+def missing_for(stage: str, device: torch.device) -> str:
+    """What keeps a stage from being tried on `device` at all, or ""."""
+    if stage != "radiomics":
+        return ""
+    if find_spec("triton") is None:
+        return "Triton is not installed. It comes with torch's CUDA builds for Linux"
+    if device.type == "cpu" and os.environ.get("TRITON_INTERPRET") != "1":
+        return "its kernels take CPU tensors only with TRITON_INTERPRET=1, which is slow"
+    return ""
 
 
 class Trials:

@@ -1,6 +1,7 @@
 """A GPU gets a stage only after a trial against the CPU. The result is remembered for that card and software."""
 
 import json
+import os
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from lungfeat.atomic import atomic_file
 from lungfeat.card import Card
 from lungfeat.cohort.placement import Verdict
 from lungfeat.cohort.recipe import digest
-from lungfeat.cohort.trials import Comparison, Trial, Trials
+from lungfeat.cohort.trials import Comparison, Trial, Trials, missing_for
 from lungfeat.device import describe_fault, start_fault
 from lungfeat.io.weights import cache_folder
 from lungfeat.machine import cores
@@ -55,6 +56,8 @@ def _trials(device: torch.device) -> Trials:
 
 def _objection(device: torch.device, stage: str, trials: Callable[[], Trials], only_if_faster: bool) -> str:
     """Why the stage should stay on the CPU, or "". A trial that breaks off is not remembered: the cause may pass."""
+    if lack := missing_for(stage, device):
+        return lack
     if (trial := _recall(device, stage)) is None:
         try:
             trial = trials().hold(stage)
@@ -89,7 +92,8 @@ def _memory_file(device: torch.device, stage: str) -> Path:
 @cache
 def _software() -> list[object]:
     triton = [package.version for package in metadata.distributions(name="triton")]
-    return [__version__, torch.__version__, torch.backends.cudnn.version(), triton, _driver()]
+    interpreted = os.environ.get("TRITON_INTERPRET")
+    return [__version__, torch.__version__, torch.backends.cudnn.version(), triton, interpreted, _driver()]
 
 
 def _driver() -> str:

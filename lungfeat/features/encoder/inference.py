@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lungfeat.device import Turn, choose_devices, in_pieces, network_dtype, unshared
+from lungfeat.device import Turn, choose_devices, has_onednn, in_pieces, network_dtype, unshared
 from lungfeat.features.encoder.folding import Folded, fold, round_carrying
 from lungfeat.features.encoder.identity import PAPER_BOX, parse_box
 from lungfeat.features.encoder.inputs import encoder_input, noise_field
@@ -24,6 +24,7 @@ Layer = Callable[[Tensor], Tensor]
 # In a smaller box, pooling averages too few voxels for bfloat16's rounding to cancel, and there is little to save.
 LARGE_BOX_VOXELS = 4_000_000
 STEM_VOXELS = {"cpu": 120_000, "cuda": 4_000_000}  # of the stem's output at once; it has 64 channels
+UNFOLDED_NUMBERS = 2**25  # at once, without oneDNN
 
 
 def load_encoder(
@@ -99,12 +100,10 @@ class Encoder:
             return WinogradConv(conv.weight, conv.bias, layer.dilation[0], self.dtype)
         taps = math.prod(layer.kernel_size)
         weight = round_carrying(conv.weight, taps if taps > 1 else layer.in_channels, self.dtype)
-        return partial(
-            self._direct(weight, conv.bias),
-            stride=layer.stride,
-            padding=layer.padding,
-            dilation=layer.dilation,
-        )
+        direct = partial(self._direct(weight, conv.bias), stride=layer.stride, dilation=layer.dilation)
+        if self.device.type == "cpu" and not has_onednn():
+            return partial(_in_slabs, direct, layer)
+        return partial(direct, padding=layer.padding)
 
     def _direct(self, weight: Tensor, bias: Tensor | None) -> Callable[..., Tensor]:
         weight = weight.to(self.device, self.dtype).contiguous(memory_format=torch.channels_last_3d)
@@ -129,6 +128,20 @@ class Encoder:
                 x[-1],
             )
         return result[None].permute(0, 4, 1, 2, 3)
+
+
+def _in_slabs(convolve: Callable[..., Tensor], layer: nn.Conv3d, x: Tensor) -> Tensor:
+    """Without oneDNN, torch copies its input once for each tap: whole, the first block's would take 7 GiB."""
+    stride, margin = layer.stride[0], layer.dilation[0] * (layer.kernel_size[0] // 2)
+    depth, height, width = (math.ceil(side / stride) for side in x.shape[2:])
+    result = x.new_empty(1, depth, height, width, layer.out_channels).permute(0, 4, 1, 2, 3)
+    planes = max(1, UNFOLDED_NUMBERS // (layer.weight[0].numel() * height * width))
+    for start in range(0, depth, planes):
+        first, stop = start * stride - margin, (min(start + planes, depth) - 1) * stride + margin + 1
+        beyond = (max(-first, 0), max(stop - x.shape[2], 0))
+        slab = functional.pad(x[:, :, max(first, 0) : stop], (0, 0, 0, 0, *beyond))
+        result[:, :, start : start + planes] = convolve(slab, padding=(0, margin, margin))
+    return result
 
 
 def _cells(x: Tensor) -> Tensor:

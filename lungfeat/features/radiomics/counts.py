@@ -1,9 +1,11 @@
 """What passes between the counters, which differ by device, and the formulas, which do not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lungfeat.features.radiomics.region import DIRECTIONS
 
 NEIGHBOURS = 26
 
@@ -26,10 +28,11 @@ class Bins:
 class TextureCounts:
     """The five texture matrices, as whole numbers. G is the number of levels in use."""
 
-    pairs: NDArray[np.integer]  # GLCM (13, G, G): a voxel's level, and that of the one before it
+    pairs: NDArray[np.integer]  # GLCM (steps, G, G): a voxel's level, and that of the one a step before it
     runs: NDArray[np.integer]  # GLRLM (13, G, longest side of the box): length - 1
     zones: NDArray[np.int64]  # GLSZM, sorted rows of (row of the level, size, count)
-    dependence: NDArray[np.int64]  # GLDM (G, 27): neighbours of equal level
+    dependence: NDArray[np.int64]  # GLDM (G, 2 * steps + 1): neighbours of equal level
     deviation: NDArray[
         np.int64
-    ]  # NGTDM (G, 27): by number n of neighbours, sum of |n * level - their levels|
+    ]  # NGTDM, likewise: by number n of neighbours, sum of |n * level - their levels|
+    steps: NDArray[np.int64] = field(default_factory=lambda: DIRECTIONS)  # to half of a voxel's neighbours

@@ -1,23 +1,16 @@
-"""From a scan and a mask to radiomics features."""
+"""From a scan and its masks to radiomics features."""
 
 import logging
 import os
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
-
-from lungfeat.features.radiomics.backend import Backend, NumbaBackend
-from lungfeat.features.radiomics.firstorder import find_bins, first_order_features
-from lungfeat.features.radiomics.images import image_values
-from lungfeat.features.radiomics.preprocess import Prepared, fill_outside, prepare
-from lungfeat.features.radiomics.settings import ImageSettings, RadiomicsSettings, read_params
-from lungfeat.features.radiomics.shape import shape_features
-from lungfeat.features.radiomics.textures import TEXTURES, texture_features
+from lungfeat.errors import MaskError
+from lungfeat.features.radiomics.measure import Measurement
+from lungfeat.features.radiomics.preprocess import PreparedRegion, fill_outside, prepare
+from lungfeat.features.radiomics.settings import RadiomicsSettings, read_params
 from lungfeat.machine import cores
 from lungfeat.scan import Mask, Scan
 
@@ -26,46 +19,101 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-MAX_THREADS = 5  # each holds one filtered image
-VOXELS_PER_THREAD = 20_000  # below this, threads only wait for each other
+Params = RadiomicsSettings | str | os.PathLike | Mapping[str, Any] | None
+# A smaller region is filtered alone. That is cheap, and it keeps ITK's own rounding, where one voxel would matter.
+SHARING_VOXELS = 30_000
 
 
 def radiomics_features(
-    scan: Scan,
-    mask: Mask,
-    params: RadiomicsSettings | str | os.PathLike | Mapping[str, Any] | None = None,
-    *,
-    threads: int | None = None,
-    turn: "Turn | None" = None,
+    scan: Scan, mask: Mask, params: Params = None, *, threads: int | None = None, turn: "Turn | None" = None
 ) -> dict[str, float]:
     """PyRadiomics's features of the mask's non-zero voxels, under its names.
 
     Parameters
     ----------
+    scan, mask
+        The scan, and the region on it.
     params
         A PyRadiomics parameter file, or its contents. The default gives the paper's 1,316 features.
     threads
         How many filtered images are worked on at once. The default is one per core, up to five.
     turn
-        For a batch whose scans share a GPU, on which the work is then done.
+        For a batch whose scans share a GPU, on which the work on voxels is then done.
+
+    Returns
+    -------
+    dict
+        Each feature's value, by a name such as "wavelet-LLH_glcm_Contrast".
+
+    Examples
+    --------
+    >>> import lungfeat
+    >>> scan, mask = lungfeat.chest_phantom((12, 24, 24))
+    >>> lungfeat.radiomics_features(scan, mask, {"featureClass": {"firstorder": ["Maximum"]}}).keys()
+    dict_keys(['original_firstorder_Maximum'])
+    """
+    return radiomics_by_region(scan, {"": mask}, params, threads=threads, turn=turn)[""]
+
+
+def radiomics_by_region(
+    scan: Scan,
+    masks: Mapping[str, Mask],
+    params: Params = None,
+    *,
+    threads: int | None = None,
+    turn: "Turn | None" = None,
+) -> dict[str, dict[str, float]]:
+    """What `radiomics_features` gives for each of several masks, which may overlap, with each filter run once.
+
+    Resampling, cropping, normalising and filling make an image for each mask, which is then filtered by itself.
+
+    Parameters
+    ----------
+    scan, masks
+        The scan, and the regions on it by name.
+    params, threads, turn
+        As for `radiomics_features`.
+
+    Returns
+    -------
+    dict
+        The features of each region, by its name.
     """
     settings = params if isinstance(params, RadiomicsSettings) else _load_settings(params)
-    mask.require_on(scan)
-    filled = fill_outside(scan, mask.labels, settings["fillOutside"])
-    if settings.engine == "pyradiomics":
-        from lungfeat.features.radiomics.reference import pyradiomics_features
+    threads = threads or cores()
+    found, sharing = {}, dict[str, PreparedRegion]()
+    for name, mask in masks.items():
+        with _naming(name):
+            mask.require_on(scan)
+            if settings.engine == "pyradiomics":
+                found[name] = _by_pyradiomics(scan, mask, settings)
+            elif (
+                part := prepare(scan, mask.labels, settings)
+            ).is_scan and part.region.size >= SHARING_VOXELS:
+                sharing[name] = part
+            else:
+                (found[name],) = Measurement([part], settings).features(threads, turn)
+    if sharing:
+        found |= zip(
+            sharing, Measurement(list(sharing.values()), settings).features(threads, turn), strict=True
+        )
+    return {name: found[name] for name in masks}
 
-        return pyradiomics_features(filled, mask, settings)
-    prepared = prepare(filled, mask.labels, settings)
-    backend: Backend = NumbaBackend(prepared.image, prepared.region)
-    threads = min(threads or cores(), MAX_THREADS, 1 + prepared.region.size // VOXELS_PER_THREAD)
-    if turn:
-        from lungfeat.features.radiomics.torch_backend import TorchBackend
 
-        with turn() as hu:
-            image = hu if prepared.image is scan.hu else prepared.image
-            return _measure(TorchBackend(image, prepared.region, hu.device), prepared, settings, 1)
-    return _measure(backend, prepared, settings, threads)
+def _by_pyradiomics(scan: Scan, mask: Mask, settings: RadiomicsSettings) -> dict[str, float]:
+    from lungfeat.features.radiomics.reference import pyradiomics_features
+
+    return pyradiomics_features(fill_outside(scan, mask.labels, settings["fillOutside"]), mask, settings)
+
+
+@contextmanager
+def _naming(region: str) -> Iterator[None]:
+    try:
+        yield
+    except MaskError as error:
+        if not region:
+            raise
+        raise MaskError(f"Region {region}: {error.message}") from error
 
 
 def _load_settings(params: str | os.PathLike | Mapping[str, Any] | None) -> RadiomicsSettings:
@@ -74,49 +122,3 @@ def _load_settings(params: str | os.PathLike | Mapping[str, Any] | None) -> Radi
     if given and "label" in (given.get("setting") or {}):
         logger.warning("The parameter `label` is ignored here: features use the whole mask that is passed.")
     return settings
-
-
-def _measure(
-    backend: Backend, prepared: Prepared, settings: RadiomicsSettings, threads: int
-) -> dict[str, float]:
-    wanted = {family: names for family, names in settings.features.items() if family != "shape"}
-    tasks = [
-        partial(_image_features, backend, image, prepared.spacing_zyx_mm, wanted)
-        for image in settings.images()
-        if wanted
-    ]
-    if "shape" in settings.features:
-        tasks.insert(0, partial(_outline_features, prepared, settings.features["shape"]))
-    # The formulas' matrices are too small for threads, which would also change their last digits.
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
-        # The slow LoG images come last by default, so starting from the end keeps all threads busy.
-        parts = list((pool.map if threads > 1 else map)(lambda task: task(), tasks[::-1]))
-    return {name: float(value) for part in parts[::-1] for name, value in part.items()}
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _outline_features(prepared: Prepared, names: tuple[str, ...]) -> dict[str, float]:
-    found = shape_features(prepared.outline, prepared.spacing_zyx_mm)
-    return {f"original_shape_{name}": found[name] for name in names}
-
-
-def _image_features(
-    backend: Backend, image: ImageSettings, spacing_zyx_mm: NDArray, wanted: dict[str, tuple[str, ...]]
-) -> dict[str, float]:
-    values = image_values(backend, image, spacing_zyx_mm)
-    ordered = backend.sort(values)
-    bins = find_bins(backend, ordered, image)
-    found = {"firstorder": first_order_features(backend, ordered, bins, image.shift, spacing_zyx_mm.prod())}
-    del ordered
-    if families := [family for family in TEXTURES if family in wanted]:
-        counts = backend.count(values, bins)
-        found |= {family: texture_features(family, counts, bins, backend.region) for family in families}
-    return {
-        f"{image.name}_{family}_{name}": found[family][name]
-        for family, names in wanted.items()
-        for name in names
-    }

@@ -15,7 +15,7 @@ MAX_LEVELS_IN_USE = 4096
 
 def find_bins(backend: Backend, ordered: Array, image: ImageSettings) -> Bins:
     """PyRadiomics's bins: multiples of the width, or a fixed number across the region's range."""
-    low, high = ordered[[0, -1]].tolist()
+    low, high = backend.pick(ordered, np.array([0, len(ordered) - 1])).tolist()
     _limit(image, image.bin_count or (high - low) / image.bin_width, MAX_LEVELS, "span")
     if image.bin_count:
         edges = np.histogram_bin_edges([low, high], image.bin_count)
@@ -40,7 +40,7 @@ def first_order_features(
     backend: Backend, ordered: Array, bins: Bins, shift: float, voxel_mm3: float
 ) -> dict[str, float]:
     count = len(ordered)
-    low, p10, p25, median, p75, p90, high = _quantiles(ordered, np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1]))
+    low, p10, p25, median, p75, p90, high = _quantiles(backend, ordered, [0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
     mean, *sums = backend.central_sums(ordered) if low < high else (low, 0, 0, 0, 0)
     deviation, variance, third, fourth = (total / count for total in sums)
     start, stop = backend.count_below(ordered, np.array([p10, np.nextafter(p90, np.inf)])).tolist()
@@ -68,10 +68,7 @@ def first_order_features(
     }
 
 
-def _quantiles(ordered: Array, shares: NDArray) -> NDArray[np.float64]:
-    position = shares * (len(ordered) - 1)
-    below, above = (
-        np.array(ordered[rank.astype(int).tolist()].tolist())
-        for rank in (np.floor(position), np.ceil(position))
-    )
+def _quantiles(backend: Backend, ordered: Array, shares: list[float]) -> NDArray[np.float64]:
+    position = np.array(shares) * (len(ordered) - 1)
+    below, above = backend.pick(ordered, np.array([np.floor(position), np.ceil(position)], int))
     return below + (above - below) * (position % 1)

@@ -13,13 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lungfeat.features.radiomics.region import Region
+from lungfeat.features.radiomics.region import FramedRegion
 
 # Each filter's response at n >= 0 voxels is the real part of sum(weight * exp(exponent * n / sigma)).
 EXPONENTS = np.array([-1.3932 + 0.6681j, -1.3732 + 2.0787j])
 SMOOTHING = np.array([1.3530 - 1.8151j, -0.3531 - 0.0902j])
 CURVATURE = np.array([-1.3563 - 5.2318j, 0.3446 + 2.2355j])
 REACH_SIGMAS = 15  # further out, the response is below float32's rounding
+# Another order of passes moves about one voxel in ten million to the next grey level. In real lungs of this size
+# that changed no feature by over 2e-4, but one voxel is too many in a nodule.
+LARGE_REGION_VOXELS = 300_000
 NEAR_SIGMAS = 4  # further out, the response is too small for a line's own rounding to show
 
 
@@ -70,7 +73,7 @@ class Axis:
 
 
 def laplacian_axes(
-    shape: tuple[int, ...], region: Region, spacing_zyx_mm: NDArray, sigma_mm: float
+    shape: tuple[int, ...], region: FramedRegion, spacing_zyx_mm: NDArray, sigma_mm: float
 ) -> list[Axis]:
     sigmas = sigma_mm / spacing_zyx_mm
     reads = region.around(shape, tuple(int(REACH_SIGMAS * sigma) + 2 for sigma in sigmas))
@@ -84,6 +87,23 @@ def laplacian_axes(
         )
         for n, (read, side) in enumerate(zip(reads, region.box, strict=True))
     ]
+
+
+def is_small(region: FramedRegion) -> bool:
+    """A small region takes ITK's nine passes, and a large one seven: Sz (Dx Sy + Sx Dy) + Dz (Sx Sy)."""
+    return region.size < LARGE_REGION_VOXELS
+
+
+def seven_pass_weights(axes: list[Axis]) -> NDArray[np.float64]:
+    """Each axis's `recursions`, with D in millimetres."""
+    weights = np.array([axis.recursions for axis in axes])
+    weights[:, 1, :2] /= np.array([axis.spacing_mm for axis in axes])[:, None, None] ** 2
+    return weights
+
+
+def typical_level(image: NDArray, region: FramedRegion) -> float:
+    """About the region's mean. Dz ignores it, and Sx Sy keeps more digits in float32 without it."""
+    return float(image[region.box][::4, ::4, ::4][region.inside[::4, ::4, ::4]].sum()) * 4**3 / region.size
 
 
 def in_itk_order(

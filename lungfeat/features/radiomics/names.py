@@ -35,3 +35,4 @@ ON_REQUEST = {
 }
 
 BANDS = ("LLH", "LHL", "LHH", "HLL", "HLH", "HHL", "HHH", "LLL")  # the letters are for x, y and z
+BANDS_2D = ("LH", "HL", "HH", "LL")

@@ -6,27 +6,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError
-from lungfeat.features.radiomics.region import Region
+from lungfeat.features.radiomics.region import FramedRegion
 from lungfeat.features.radiomics.resample import resample
 from lungfeat.features.radiomics.settings import RadiomicsSettings
 from lungfeat.scan import Scan
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedRegion:
     image: NDArray
     spacing_zyx_mm: NDArray[np.float64]
-    region: Region
-    outline: Region  # for shape features, which resegmentation changes only on request
+    region: FramedRegion
+    counted: FramedRegion  # for textures: `region`, or in 2-D its slices set apart
+    is_scan: bool  # whether `image` is the scan as it came
+    outline: FramedRegion  # for shape features, which resegmentation changes only on request
 
 
 def fill_outside(scan: Scan, labels: NDArray, hu: float | None) -> Scan:
     return scan if hu is None else replace(scan, hu=np.where(labels, scan.hu, np.float32(hu)))
 
 
-def prepare(scan: Scan, labels: NDArray, settings: RadiomicsSettings) -> Prepared:
-    image: NDArray = scan.hu
-    spacing, region = scan.spacing_zyx_mm, Region.of(labels)
+def prepare(scan: Scan, labels: NDArray, settings: RadiomicsSettings) -> PreparedRegion:
+    image: NDArray = fill_outside(scan, labels, settings["fillOutside"]).hu
+    spacing, region = scan.spacing_zyx_mm, FramedRegion.of(labels)
     if settings["normalize"]:
         image = _normalise(image, settings["normalizeScale"], settings["removeOutliers"])
     target = spacing
@@ -38,17 +40,23 @@ def prepare(scan: Scan, labels: NDArray, settings: RadiomicsSettings) -> Prepare
         spacing, region = target, _checked(labels, "After resampling, the region")
     elif settings["resampledPixelSpacing"] or settings["preCrop"]:
         crop = region.around(image.shape, (settings["padDistance"],) * 3)
-        image, region = np.ascontiguousarray(image[crop]), Region.of(labels[crop])
+        image, region = np.ascontiguousarray(image[crop]), FramedRegion.of(labels[crop])
     outline = region
     if settings["resegmentRange"]:
         region = _resegment(image, region, sorted(settings["resegmentRange"]), settings["resegmentMode"])
         # PyRadiomics measures the shape of the original mask only as far as the resegmented one's box goes.
         cut = np.zeros(image.shape, bool)
         cut[outline.box] = outline.inside
-        outline = Region.of(cut[region.box])
+        outline = FramedRegion.of(cut[region.box])
     _check_size(region, settings)
-    return Prepared(
-        np.ascontiguousarray(image), spacing, region, region if settings["resegmentShape"] else outline
+    across = settings.neighbourhood.across
+    return PreparedRegion(
+        np.ascontiguousarray(image),
+        spacing,
+        region,
+        counted=region if across is None else region.sliced(across),
+        is_scan=image is scan.hu,
+        outline=region if settings["resegmentShape"] else outline,
     )
 
 
@@ -62,7 +70,7 @@ def _normalise(image: NDArray, scale: float, outliers: float | None) -> NDArray[
     return centred
 
 
-def _resegment(image: NDArray, region: Region, limits: list[float], mode: str) -> Region:
+def _resegment(image: NDArray, region: FramedRegion, limits: list[float], mode: str) -> FramedRegion:
     values, bounds = image[region.box][region.inside].astype(np.float64), np.array(limits, float)
     if mode == "relative":
         bounds *= values.max()
@@ -75,13 +83,13 @@ def _resegment(image: NDArray, region: Region, limits: list[float], mode: str) -
     return _checked(kept, f"Within resegmentRange {limits}, the region")
 
 
-def _checked(labels: NDArray, subject: str) -> Region:
+def _checked(labels: NDArray, subject: str) -> FramedRegion:
     if not labels.any():
         raise MaskError(f"{subject} has no voxels left. Change that setting, or draw a larger region.")
-    return Region.of(labels)
+    return FramedRegion.of(labels)
 
 
-def _check_size(region: Region, settings: RadiomicsSettings) -> None:
+def _check_size(region: FramedRegion, settings: RadiomicsSettings) -> None:
     axes, least = sum(side > 1 for side in region.inside.shape), settings["minimumROISize"] or 2
     if axes < settings["minimumROIDimensions"] or region.size <= least:
         raise MaskError(

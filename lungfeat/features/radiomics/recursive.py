@@ -6,33 +6,32 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from lungfeat.features.radiomics.laplacian import Axis, in_itk_order, laplacian_axes
-from lungfeat.features.radiomics.region import Region, kernel
+from lungfeat.features.radiomics.laplacian import (
+    Axis,
+    in_itk_order,
+    is_small,
+    laplacian_axes,
+    seven_pass_weights,
+    typical_level,
+)
+from lungfeat.features.radiomics.region import FramedRegion, kernel
 
 LANES = 32  # lines that are filtered side by side
 STRIPS = 4  # sets of lanes that are fetched together, since memory is slow to give short rows
 PAD = 4 * LANES  # the filter's memory: four steps of every line
-# Another order of passes moves about one voxel in ten million to the next grey level. In real lungs of this size
-# that changed no feature by over 2e-4, but one voxel is too many in a nodule.
-LARGE_REGION_VOXELS = 300_000
 FEW_KEPT = 64  # for so few voxels of a line, a matrix product is less work than a recursion over all of it
 
 
 def laplacian_of_gaussian(
-    image: NDArray, region: Region, spacing_zyx_mm: NDArray, sigma_mm: float
+    image: NDArray, region: FramedRegion, spacing_zyx_mm: NDArray, sigma_mm: float
 ) -> NDArray[np.float32]:
-    """The filtered values in the region.
-
-    A large one takes seven passes instead of nine, as Sz (Dx Sy + Sx Dy) + Dz (Sx Sy), most of them in the cache.
-    """
+    """The filtered values in the region. Most of a large one's passes stay in the cache."""
     axes = laplacian_axes(image.shape, region, spacing_zyx_mm, sigma_mm)
-    if region.size < LARGE_REGION_VOXELS:
+    if is_small(region):
         return in_itk_order(image, axes, partial(_one_pass, axes), region.values, np)
     bounds = np.array([[axis.read.start, axis.read.stop] for axis in axes])
     keep = np.array([[axis.keep.start, axis.keep.stop] for axis in axes])
-    weights = np.array([axis.recursions for axis in axes])
-    weights[:, 1, :2] /= spacing_zyx_mm[:, None, None] ** 2
-    level = float(image[region.box][::4, ::4, ::4][region.inside[::4, ::4, ::4]].sum()) * 4**3 / region.size
+    weights, level = seven_pass_weights(axes), typical_level(image, region)
     curved, smooth = np.empty((2, bounds[0, 1] - bounds[0, 0], *region.inside.shape[1:]), np.float32)
     _in_plane(image, bounds, keep, weights, level, curved, smooth)
     _through_plane(curved, smooth, weights[0], keep[0])

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from lungfeat.errors import LungfeatError
-from lungfeat.features.radiomics.names import BANDS, FEATURES, ON_REQUEST
+from lungfeat.features.radiomics.names import BANDS, BANDS_2D, FEATURES, ON_REQUEST
+from lungfeat.features.radiomics.neighbourhood import NORMS, Neighbourhood
 
 DEFAULT_PARAMS = {"imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [1.0, 2.0, 3.0, 4.0, 5.0]}}}
+MAX_DISTANCE = 20
 ENGINES = ("native", "pyradiomics")
 IMAGE_TYPES = ("Original", "Wavelet", "LoG", "Square", "SquareRoot", "Logarithm", "Exponential", "Gradient")
 # In the order of ITK's numbers for them, from 1.
@@ -28,6 +30,10 @@ def _number(value: Any) -> bool:
 
 def _numbers(value: Any, lengths: range, least: float = -math.inf) -> bool:
     return type(value) is list and len(value) in lengths and all(_number(v) and v >= least for v in value)
+
+
+def _distances(value: Any) -> bool:
+    return _numbers(value, range(1, 65), 1) and all(type(v) is int and v <= MAX_DISTANCE for v in value)
 
 
 def _wavelet(value: Any) -> bool:
@@ -75,13 +81,17 @@ KEYS = IMAGE_KEYS | {
     "resegmentShape": (False, SWITCH),
     "minimumROIDimensions": (2, COUNT),
     "minimumROISize": (None, COUNT),
+    "force2D": (False, SWITCH),
+    "force2Ddimension": (
+        0,
+        (lambda value: type(value) is int and 0 <= value <= 2, "0, 1 or 2, for z, y or x"),
+    ),
+    "distances": ([1], (_distances, f"a list of whole numbers of voxels from 1 to {MAX_DISTANCE}")),
+    "weightingNorm": (None, (lambda value: value in list(NORMS), f"one of {', '.join(NORMS)}")),
     "fillOutside": (None, (_number, "a value in HU, such as -1024")),  # ours, not PyRadiomics's
 }
 # Our engine does what PyRadiomics does with these at their defaults, and no more.
 FIXED = {
-    "distances": [1],
-    "force2D": False,
-    "force2Ddimension": 0,
     "symmetricalGLCM": True,
     "gldm_a": 0,
     "level": 1,
@@ -158,6 +168,21 @@ class RadiomicsSettings:
             family: tuple(names) or FEATURES[family] for family, names in self.params["featureClass"].items()
         }
 
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        across = self["force2Ddimension"] if self["force2D"] else None
+        return Neighbourhood(tuple(sorted(set(self["distances"]))), across, self["weightingNorm"])
+
+    @property
+    def suit_a_gpu(self) -> bool:
+        return self.engine == "native" and self.neighbourhood.is_adjacent
+
+    def _bands(self) -> dict[str, str]:
+        """Each wavelet band's name, and its letters for x, y and z."""
+        if (across := self.neighbourhood.across) is None:
+            return {band: band for band in BANDS}
+        return {band: f"{band[: 2 - across]}-{band[2 - across :]}" for band in BANDS_2D}
+
     def images(self) -> Iterator[ImageSettings]:
         for kind, own in self.params["imageType"].items():
             width, count, shift, sigmas, wavelet, use_spacing = (
@@ -165,7 +190,8 @@ class RadiomicsSettings:
             )
             common = (kind, width, count, shift, wavelet, use_spacing)
             if kind == "Wavelet":
-                yield from (ImageSettings(f"wavelet-{band}", *common, band=band) for band in BANDS)
+                for name, band in self._bands().items():
+                    yield ImageSettings(f"wavelet-{name}", *common, band=band)
             elif kind == "LoG":
                 for sigma in sigmas:
                     yield ImageSettings(

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from lungfeat.features.radiomics.region import Region, kernel
+from lungfeat.features.radiomics.region import FramedRegion, kernel
 
 
-def shape_features(region: Region, spacing_zyx_mm: NDArray) -> dict[str, float]:
+def shape_features(region: FramedRegion, spacing_zyx_mm: NDArray) -> dict[str, float]:
     area, volume = _area_and_volume(region, spacing_zyx_mm)
     least, minor, major = 4 * np.sqrt(np.maximum(np.linalg.eigvalsh(_covariance(region, spacing_zyx_mm)), 0))
     sphericity = np.cbrt(36 * np.pi * volume**2) / area
@@ -29,7 +29,7 @@ def shape_features(region: Region, spacing_zyx_mm: NDArray) -> dict[str, float]:
     }
 
 
-def _covariance(region: Region, spacing: NDArray) -> NDArray[np.float64]:
+def _covariance(region: FramedRegion, spacing: NDArray) -> NDArray[np.float64]:
     """Of the voxel centres in mm: that of the stretches' middles, plus the spread within stretches."""
     middles, lengths = region.stretches[:, :3].astype(float), region.stretches[:, 3]
     middles[:, 2] += (lengths - 1) / 2
@@ -38,7 +38,7 @@ def _covariance(region: Region, spacing: NDArray) -> NDArray[np.float64]:
     return covariance * np.outer(spacing, spacing)
 
 
-def _area_and_volume(region: Region, spacing: NDArray) -> tuple[float, float]:
+def _area_and_volume(region: FramedRegion, spacing: NDArray) -> tuple[float, float]:
     """The mesh is never built: it is enough to know how often each kind of cube occurs, and at what height.
 
     By the divergence theorem, volume is the sum over triangles of height times area as seen along z.
@@ -83,7 +83,7 @@ def _count_cubes(framed: NDArray) -> tuple[NDArray, NDArray]:
     return counts, heights
 
 
-def _diameters(region: Region, spacing: NDArray) -> dict[str, float]:
+def _diameters(region: FramedRegion, spacing: NDArray) -> dict[str, float]:
     """The farthest two vertices of the mesh lie on its convex hull, in a plane as in space.
 
     A corner of the hull in space is a corner of the hull in each of the three planes through it.

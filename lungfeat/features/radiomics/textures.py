@@ -4,35 +4,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError
-from lungfeat.features.radiomics.counts import NEIGHBOURS, Bins, TextureCounts
+from lungfeat.features.radiomics.counts import Bins, TextureCounts
 from lungfeat.features.radiomics.glcm import entropy, glcm_features
-from lungfeat.features.radiomics.region import Region
+from lungfeat.features.radiomics.neighbourhood import Neighbourhood
+from lungfeat.features.radiomics.preprocess import PreparedRegion
+from lungfeat.features.radiomics.region import DIRECTIONS
 
 TEXTURES = ("glcm", "gldm", "glrlm", "glszm", "ngtdm")
 
 
-def texture_features(family: str, counts: TextureCounts, bins: Bins, region: Region) -> dict[str, float]:
+def texture_features(
+    family: str, counts: TextureCounts, bins: Bins, part: PreparedRegion, near: Neighbourhood
+) -> dict[str, float]:
     """The features of one of `TEXTURES`."""
-    touching = [matrix.any() for matrix in counts.pairs]
-    if not any(touching):
-        raise MaskError("No two voxels of the region touch, so it has no texture. Draw a solid region.")
+    if not counts.pairs.any():
+        raise MaskError(
+            "No two voxels of the region are neighbours, so it has no texture. Draw a solid region"
+            + ("." if near == Neighbourhood() else ", or change force2D or distances in --params.")
+        )
     if family == "glcm":
-        return glcm_features(counts.pairs, bins.levels)
+        return glcm_features(near.merge_pairs(counts.pairs, counts.steps, part.spacing_zyx_mm), bins.levels)
     if family == "ngtdm":
         return _ngtdm(counts.deviation, bins)
     if family == "gldm":
-        found = _by_size(counts.dependence[None], np.arange(1, NEIGHBOURS + 2), bins)
+        found = _by_size(counts.dependence[None], np.arange(counts.dependence.shape[1]) + 1, bins)
         return _name(found, "SmallDependence", "LargeDependence", "Dependence", "Dependence", level_unit="")
     if family == "glrlm":
-        runs = counts.runs[[d for d, touch in enumerate(touching) if touch or region.has_line(d)]]
-        used = np.flatnonzero(runs.any(axis=(0, 1)))
-        return _name(
-            _by_size(runs[:, :, used], used + 1, bins), "ShortRun", "LongRun", "RunLength", "Run", "Run"
-        )
+        found = _by_size(*_runs(counts.runs, part, near), bins)
+        return _name(found, "ShortRun", "LongRun", "RunLength", "Run", "Run")
     sizes, column = np.unique(counts.zones[:, 1], return_inverse=True)
     zones = np.zeros((1, len(bins.levels), len(sizes)))
     zones[0, counts.zones[:, 0], column] = counts.zones[:, 2]
     return _name(_by_size(zones, sizes, bins), "SmallArea", "LargeArea", "SizeZone", "Zone", "Zone")
+
+
+def _runs(runs: NDArray, part: PreparedRegion, near: Neighbourhood) -> tuple[NDArray, NDArray]:
+    """The matrices of the directions along which two voxels lie, and the lengths that occur in them."""
+    allowed = np.flatnonzero(near.allows(DIRECTIONS))
+    kept = [d for d in allowed if runs[d, :, 1:].any() or part.region.has_line(d)]
+    used = np.flatnonzero(runs.any(axis=(0, 1)))
+    return near.merge_runs(runs[:, :, used][kept], DIRECTIONS[kept], part.spacing_zyx_mm), used + 1
 
 
 def _name(
@@ -65,7 +76,7 @@ def _by_size(matrices: NDArray, sizes: NDArray, bins: Bins) -> dict[str, float]:
         "{size}NonUniformity": size_uniformity * total,
         "{size}NonUniformityNormalized": size_uniformity,
         "{unit}Entropy": entropy(p, (1, 2)),
-        "{unit}Percentage": total / bins.voxels.sum(),
+        "{unit}Percentage": total / (matrices.sum(axis=1) @ sizes),
         "{unit}Variance": _variance(by_size, sizes),
     }
     return dict(zip(found, np.mean(list(found.values()), axis=1), strict=True))
@@ -77,7 +88,7 @@ def _variance(p: NDArray, values: NDArray) -> NDArray[np.float64]:
 
 def _ngtdm(deviation: NDArray, bins: Bins) -> dict[str, float]:
     voxels, count = bins.voxels.sum(), len(bins.levels)
-    p, s = bins.voxels / voxels, deviation[:, 1:] @ (1 / np.arange(1, NEIGHBOURS + 1))
+    p, s = bins.voxels / voxels, deviation[:, 1:] @ (1 / np.arange(1, deviation.shape[1]))
     gap, both = np.abs(bins.levels[:, None] - bins.levels), p[:, None] + p
     weighted, spread = p * s, np.abs((bins.levels * p)[:, None] - bins.levels * p).sum()
     return {

@@ -4,13 +4,14 @@ import numpy as np
 import pywt
 from numpy.typing import NDArray
 
-from lungfeat.features.radiomics.region import Region, kernel
+from lungfeat.features.radiomics.region import FramedRegion, kernel
 
 
 def band_taps(wavelet: str, band: str) -> list[tuple[float, ...]]:
-    """The filters along z, y and x."""
+    """The filters along z, y and x. The band's letters are for x, y and z, and "-" leaves an axis as it is."""
     bank = pywt.Wavelet(wavelet)
-    return [tuple(bank.dec_lo if letter == "L" else bank.dec_hi) for letter in reversed(band)]
+    identity = [float(tap == bank.dec_len // 2) for tap in range(bank.dec_len)]
+    return [tuple({"L": bank.dec_lo, "H": bank.dec_hi, "-": identity}[letter]) for letter in reversed(band)]
 
 
 def wrapped_indices(side: slice, length: int, taps: int) -> NDArray[np.int64]:
@@ -21,7 +22,7 @@ def wrapped_indices(side: slice, length: int, taps: int) -> NDArray[np.int64]:
     return np.arange(side.start - taps // 2 + 1, side.stop + taps // 2) % (length + length % 2) % length
 
 
-def wavelet_band(image: NDArray, region: Region, wavelet: str, band: str) -> NDArray[np.float64]:
+def wavelet_band(image: NDArray, region: FramedRegion, wavelet: str, band: str) -> NDArray[np.float64]:
     """The band's values in the region."""
     taps = band_taps(wavelet, band)
     reads = [wrapped_indices(side, n, len(taps[0])) for side, n in zip(region.box, image.shape, strict=True)]

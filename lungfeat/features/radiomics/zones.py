@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lungfeat.features.radiomics.region import DIRECTIONS, Region, kernel
+from lungfeat.features.radiomics.region import DIRECTIONS, FramedRegion, kernel
 
 ALONG_X = len(DIRECTIONS) - 1
 GROUPS = 4  # a voxel's earlier neighbours fall into at most this many groups that do not touch
@@ -24,24 +24,30 @@ class Pieces(NamedTuple):
     links: NDArray[np.uint8]
 
     @classmethod
-    def of(cls, region: Region) -> "Pieces":
+    def of(cls, region: FramedRegion) -> "Pieces":
         plane, most = region.framed[0].size, region.size + 1
         steps = np.append(-region.offsets, 0)
         back = np.stack([steps + np.append(DIRECTIONS[:, 0], 0) * 2 * plane, steps])
         parent, size = np.empty((2, most), np.uint32)
-        return cls(parent, size, np.empty(most, np.uint16), np.zeros(2 * plane, np.uint32), back, _links())
+        return cls(
+            parent, size, np.empty(most, np.uint16), np.zeros(2 * plane, np.uint32), back, neighbour_links()
+        )
 
     def zones(self, count: int, top: int) -> NDArray[np.int64]:
         """Sorted rows of (rank, size, number of zones), from the first `count` pieces."""
-        small, large = _tally(self.parent[:count], self.size, self.rank, top)
-        keys, numbers = np.unique(large, return_counts=True)
-        listed = np.column_stack([keys >> 32, keys & 0xFFFFFFFF, numbers])
-        found = np.vstack([np.column_stack([*np.nonzero(small), small[small > 0]]), listed])
-        return found[np.argsort(found[:, 0], kind="stable")]
+        return zone_rows(*_tally(self.parent[:count], self.size, self.rank, top))
+
+
+def zone_rows(small: NDArray, large: NDArray) -> NDArray[np.int64]:
+    """From a table by rank and size, and a list of rank << 32 | size: sorted rows of (rank, size, number of zones)."""
+    keys, numbers = np.unique(large, return_counts=True)
+    listed = np.column_stack([keys >> 32, keys & 0xFFFFFFFF, numbers])
+    found = np.vstack([np.column_stack([*np.nonzero(small), small[small > 0]]), listed])
+    return found[np.argsort(found[:, 0], kind="stable")]
 
 
 @cache
-def _links() -> NDArray[np.uint8]:
+def neighbour_links() -> NDArray[np.uint8]:
     """For each set of equal earlier neighbours, as a 13-bit word, the directions that a voxel must be joined along.
 
     Neighbours that touch are in one zone already, so one of each touching group is enough. Unused places

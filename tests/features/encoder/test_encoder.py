@@ -69,6 +69,25 @@ def test_in_float32_the_fast_path_equals_the_plain_network(chest, network, box, 
     assert distance(found, plain_features(network, plain_input(*chest, box))) < 1e-5
 
 
+@pytest.mark.parametrize("winograd", [False, True])
+def test_without_onednn_slabs_give_the_same_features(chest, network, winograd, monkeypatch):
+    expected, conv3d, unfolded = plain_features(network, plain_input(*chest, BOX)), functional.conv3d, []
+
+    def measured(x, weight, **options):
+        result = conv3d(x, weight, **options)
+        unfolded.append(result[0, 0].numel() * weight[0].numel())
+        return result
+
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    monkeypatch.setattr(
+        inference, "UNFOLDED_NUMBERS", 1_200_000
+    )  # the first block's 3.8 million in four slabs
+    monkeypatch.setitem(inference.STEM_VOXELS, "cpu", 1)
+    monkeypatch.setattr(functional, "conv3d", measured)
+    assert distance(Encoder(network, BOX, CPU, winograd=winograd).features(*chest), expected) < 1e-5
+    assert max(unfolded) <= 1_200_000
+
+
 @pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="this CPU has no bfloat16")
 @pytest.mark.parametrize("winograd", [False, True])
 def test_bfloat16_stays_within_half_a_percent_on_the_smallest_box_that_uses_it(chest, network, winograd):

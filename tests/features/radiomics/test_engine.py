@@ -5,7 +5,7 @@ import pytest
 
 from lungfeat import Mask, Scan, radiomics_features, read_mask, read_scan
 from lungfeat.errors import MaskError, ScanError
-from lungfeat.features.radiomics import RadiomicsSettings
+from lungfeat.features.radiomics import RadiomicsSettings, engine, measure, radiomics_by_region
 from tests.features.radiomics.oracle import assert_equal, assert_equals_pyradiomics, random_scan, two_blobs
 from tests.realdata import ct_folder, data_file
 
@@ -81,6 +81,41 @@ def test_diameters_and_axes_of_a_ragged_region():
     assert_equals_pyradiomics(
         scan, Mask((scan.hu > -560).astype(np.uint8)), {"featureClass": {"shape": names}}
     )
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{}, {"force2D": True}, {"resegmentRange": [-800, 0]}, {"resampledPixelSpacing": [1.5] * 3}],
+    ids=str,
+)
+@pytest.mark.parametrize("names", [("lungs", "left", "upper", "nodule"), ("left", "upper")])
+def test_several_regions_equal_each_by_itself(setting, names, monkeypatch):
+    monkeypatch.setattr(engine, "SHARING_VOXELS", 100)
+    scan, labels = random_scan(3, (12, 22, 30)), two_blobs((12, 22, 30), 1.1).labels
+    upper, nodule = (
+        labels * (np.arange(12) > 6)[:, None, None],
+        np.pad(np.ones((3, 4, 4)), [(0, 9), (0, 18), (0, 26)]),
+    )
+    parts = {"lungs": labels, "left": labels == 2, "upper": upper, "nodule": nodule}
+    masks = {name: Mask(parts[name].astype(np.uint8), "region") for name in names}
+    params = {"imageType": {"Original": {}, "Wavelet": {}, "LoG": {"sigma": [2.0]}}, "setting": setting}
+    found = radiomics_by_region(scan, masks, params)
+    assert list(found) == list(names)
+    for name, mask in masks.items():
+        assert found[name] == pytest.approx(radiomics_features(scan, mask, params), rel=1e-5, abs=1e-7)
+
+
+def test_several_regions_are_filtered_once(monkeypatch):
+    monkeypatch.setattr(engine, "SHARING_VOXELS", 100)
+    filtered, real = [], measure.image_values
+    monkeypatch.setattr(
+        measure, "image_values", lambda *given: filtered.append(given[1].name) or real(*given)
+    )
+    scan, labels = random_scan(3, (12, 22, 30)), two_blobs((12, 22, 30)).labels
+    radiomics_by_region(scan, {str(side): Mask((labels == side).view(np.uint8)) for side in (1, 2)})
+    assert len(filtered) == len(set(filtered)) == 14
+    with pytest.raises(MaskError, match="Region middle: The mask is empty"):
+        radiomics_by_region(scan, {"middle": Mask(0 * labels)})
 
 
 def test_threads_change_nothing():

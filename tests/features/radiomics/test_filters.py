@@ -3,9 +3,9 @@ import pytest
 import pywt
 import SimpleITK
 
-from lungfeat.features.radiomics import recursive
+from lungfeat.features.radiomics import laplacian, recursive
 from lungfeat.features.radiomics.names import BANDS
-from lungfeat.features.radiomics.region import Region
+from lungfeat.features.radiomics.region import FramedRegion
 from lungfeat.features.radiomics.resample import itk_image
 from lungfeat.features.radiomics.wavelet import wavelet_band
 from tests.features.radiomics.oracle import random_scan, two_blobs
@@ -16,7 +16,7 @@ SHAPE = (41, 70, 131)
 def laplacians(sigma, reach):
     scan, inside = random_scan(0, SHAPE), two_blobs(SHAPE, reach).labels > 0
     itk = SimpleITK.LaplacianRecursiveGaussian(itk_image(scan.hu, scan.affine_lps), sigma, True)
-    ours = recursive.laplacian_of_gaussian(scan.hu, Region.of(inside), scan.spacing_zyx_mm, sigma)
+    ours = recursive.laplacian_of_gaussian(scan.hu, FramedRegion.of(inside), scan.spacing_zyx_mm, sigma)
     return ours, SimpleITK.GetArrayFromImage(itk)[inside]
 
 
@@ -31,7 +31,7 @@ def test_a_small_regions_laplacian_has_itks_very_bits(sigma, reach):
 @pytest.mark.parametrize("reach", [0.3, 1.3], ids=["cropped", "at the border"])
 @pytest.mark.parametrize("sigma", [0.6, 1.0, 5.0])
 def test_a_large_regions_laplacian_differs_by_rounding_alone(sigma, reach, monkeypatch):
-    monkeypatch.setattr(recursive, "LARGE_REGION_VOXELS", 0)
+    monkeypatch.setattr(laplacian, "LARGE_REGION_VOXELS", 0)
     np.testing.assert_allclose(*laplacians(sigma, reach), atol=4e-5, rtol=0)
 
 
@@ -43,5 +43,5 @@ def test_wavelet_bands_equal_pywavelets(band):
     )[0]
     expected = bands[band.replace("L", "a").replace("H", "d")][:9, :, :15][inside]
     np.testing.assert_allclose(
-        wavelet_band(image, Region.of(inside), "coif1", band), expected, atol=1e-10, rtol=0
+        wavelet_band(image, FramedRegion.of(inside), "coif1", band), expected, atol=1e-10, rtol=0
     )

@@ -119,9 +119,8 @@ def test_spelling_out_defaults_gives_the_same_settings():
 @pytest.mark.parametrize(
     "params",
     [
-        {"setting": {"force2D": True}},
-        {"setting": {"distances": [1, 2]}},
-        {"setting": {"weightingNorm": "euclidean"}},
+        {"setting": {"gldm_a": 1}},
+        {"imageType": {"Original": {"force2D": True}}},
         {"setting": {"binwidth": 5}},
         {"imageType": {"LBP3D": {}}},
         {"imageType": {"Wavelet": {"level": 2}}},
@@ -137,10 +136,10 @@ def test_what_we_do_not_cover_names_the_other_engine(params):
 
 
 def test_the_other_engine_takes_what_ours_does_not():
-    scan, mask, params = random_scan(6, SHAPE), two_blobs(SHAPE), {"featureClass": {"glcm": ["Contrast"]}}
-    far = RadiomicsSettings.load(params | {"setting": {"distances": [3]}}, "pyradiomics")
-    name = "original_glcm_Contrast"
-    assert radiomics_features(scan, mask, far)[name] > radiomics_features(scan, mask, params)[name]
+    scan, mask, params = random_scan(6, SHAPE), two_blobs(SHAPE), {"featureClass": {"gldm": None}}
+    lenient = RadiomicsSettings.load(params | {"setting": {"gldm_a": 1}}, "pyradiomics")
+    name = "original_gldm_LargeDependenceEmphasis"
+    assert radiomics_features(scan, mask, lenient)[name] > radiomics_features(scan, mask, params)[name]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +149,10 @@ def test_the_other_engine_takes_what_ours_does_not():
         ("setting: {binWidth: '25 HU'}", "must be a number"),
         ("setting: {resampledPixelSpacing: 1}", "three sizes"),
         ("setting: {wavelet: wiggle}", "discrete wavelet"),
+        ("setting: {distances: [0, 1]}", "whole numbers of voxels from 1 to 20"),
+        ("setting: {distances: [1.5]}", "whole numbers of voxels from 1 to 20"),
+        ("setting: {force2Ddimension: 3}", "0, 1 or 2"),
+        ("setting: {weightingNorm: [euclid]}", "one of manhattan"),
         ("imageType: {LoG: {}}", "LoG has no sigma"),
         ("binWidth: 25", "binWidth is not a section"),
         ("featureClass: {glcm: Contrast}", "a list of their names"),

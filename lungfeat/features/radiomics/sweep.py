@@ -13,14 +13,14 @@ from numba import int32, uint16, uint32, uint64
 from numpy.typing import NDArray
 
 from lungfeat.features.radiomics.counts import NEIGHBOURS, Bins, TextureCounts
-from lungfeat.features.radiomics.region import DIRECTIONS, Region, kernel
+from lungfeat.features.radiomics.region import DIRECTIONS, FramedRegion, kernel
 from lungfeat.features.radiomics.zones import ALONG_X, GROUPS, Pieces
 
 BLOCK = 32  # the vector loops run on whole blocks, past a stretch's end, so that they need no scalar tail
 STRETCH = 256  # longer stretches are cut, so that the scratch rows' length is known when compiling
 
 
-class Volume(NamedTuple):
+class FlatFrame(NamedTuple):
     """A region's frame as flat arrays. The tables are indexed by `ranks`, and 0 is outside."""
 
     levels: NDArray[np.uint16]
@@ -31,7 +31,7 @@ class Volume(NamedTuple):
     lengths: NDArray[np.int64]
 
 
-class Tables(NamedTuple):
+class CountTables(NamedTuple):
     """In `steps` a voxel costs one count per direction, which serves both pairs and runs.
 
     One that differs from the voxel before it is counted under that one's rank. Any other is counted past
@@ -43,9 +43,9 @@ class Tables(NamedTuple):
     deviation: NDArray[np.int64]
 
 
-def count_textures(values: NDArray, region: Region, bins: Bins) -> TextureCounts:
+def count_textures(values: NDArray, region: FramedRegion, bins: Bins) -> TextureCounts:
     """Count the matrices of a region whose voxels hold `values`."""
-    starts = np.ravel_multi_index(tuple(region.stretches[:, :3].T + 1), region.framed.shape)
+    starts = region.starts
     lengths, levels = region.stretches[:, 3].copy(), np.zeros(region.framed.size + BLOCK, np.uint16)
     _bin(values, bins.edges, starts, lengths, levels)
     ranks, rows = levels, bins.levels
@@ -53,9 +53,9 @@ def count_textures(values: NDArray, region: Region, bins: Bins) -> TextureCounts
         ranks, rows = bins.ranks.astype(np.uint16)[levels], np.arange(1, len(rows) + 1)
     top, pieces = rows[-1] + 1, Pieces.of(region)
     steps = np.zeros((top, len(DIRECTIONS), top + max(region.inside.shape)), np.uint32)
-    tables = Tables(steps, *np.zeros((2, top, NEIGHBOURS + 1), np.int64))
+    tables = CountTables(steps, *np.zeros((2, top, NEIGHBOURS + 1), np.int64))
     count = _sweep(
-        Volume(levels, ranks, region.framed.shape, region.offsets, starts, lengths), tables, pieces
+        FlatFrame(levels, ranks, region.framed.shape, region.offsets, starts, lengths), tables, pieces
     )
     zones = pieces.zones(count, top)
     zones[:, 0] = np.searchsorted(rows, zones[:, 0])
@@ -87,7 +87,7 @@ def _bin(values: NDArray, edges: NDArray, starts: NDArray, lengths: NDArray, lev
 
 
 @kernel
-def _sweep(volume: Volume, tables: Tables, pieces: Pieces) -> int:
+def _sweep(volume: FlatFrame, tables: CountTables, pieces: Pieces) -> int:
     """Fill the tables, and return the number of pieces."""
     depth, height, width = volume.shape
     plane, count = height * width, 0
@@ -110,9 +110,9 @@ def _sweep(volume: Volume, tables: Tables, pieces: Pieces) -> int:
 
 @kernel
 def _classify(
-    volume: Volume, start: int, length: int, top: int, positions: NDArray, codes: NDArray, words: NDArray
+    volume: FlatFrame, start: int, length: int, top: int, positions: NDArray, codes: NDArray, words: NDArray
 ) -> None:
-    """For each direction but x, each voxel's column of `Tables.steps`, and a bit if it repeats its neighbour."""
+    """For each direction but x, each voxel's column of `CountTables.steps`, and a bit if it repeats its neighbour."""
     (depth, height, width), ranks = volume.shape, volume.ranks
     plane, padded = height * width, uint64((length + BLOCK - 1) // BLOCK * BLOCK)
     z, within = divmod(start, plane)
@@ -132,7 +132,7 @@ def _classify(
 
 
 @kernel
-def _surround(volume: Volume, start: int, length: int, blocks: NDArray) -> None:
+def _surround(volume: FlatFrame, start: int, length: int, blocks: NDArray) -> None:
     """From the 3 x 3 x 3 block around each voxel: its equal neighbours, all of them, and its distance from them."""
     (_, height, width), levels = volume.shape, volume.levels
     for k in range(uint64((length + BLOCK - 1) // BLOCK * BLOCK)):
@@ -158,7 +158,7 @@ def _count(
     codes: NDArray,
     blocks: NDArray,
     words: NDArray,
-    tables: Tables,
+    tables: CountTables,
 ) -> int:
     """Count a stretch's voxels, and do the direction x on the way. `run` is the position along it so far."""
     steps, dependence, deviation = tables
