@@ -3,17 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lungfeat.scan import Mask, Scan, bounding_box
+from lungfeat.io.objects import MaskLike, ScanLike, scan_and_mask
+from lungfeat.scan import bounding_box
 
 MEASURES = ("volume_ml", "mass_g", "mean_hu", "laa950_pct", "laa910_pct", "perc15_hu", "haa_pct")
 
 
-def density_features(scan: Scan, mask: Mask) -> dict[str, float]:
+def density_features(scan: ScanLike, mask: MaskLike) -> dict[str, float]:
     """Seven measures of the whole mask, of each side and of each lobe, named like `right_laa950_pct`.
 
     A part that the mask lacks has no volume and no mass, and its other measures are NaN.
     """
-    mask.require_on(scan)
+    scan, mask = scan_and_mask(scan, mask)
     box = bounding_box(mask.labels)
     inside = mask.labels[box] != 0
     hu, labels = scan.hu[box][inside], mask.labels[box][inside]

@@ -17,7 +17,8 @@ from lungfeat.features.encoder.identity import PAPER_BOX, parse_box
 from lungfeat.features.encoder.inputs import encoder_input, noise_field
 from lungfeat.features.encoder.network import Med3DResNet10, load_network
 from lungfeat.features.encoder.winograd import WinogradConv
-from lungfeat.scan import Mask, Scan, bounding_box
+from lungfeat.io.objects import MaskLike, ScanLike, scan_and_mask
+from lungfeat.scan import bounding_box
 
 Layer = Callable[[Tensor], Tensor]
 
@@ -30,7 +31,23 @@ UNFOLDED_NUMBERS = 2**25  # at once, without oneDNN
 def load_encoder(
     encoder: str | os.PathLike = "med3d", box: str | Sequence[int] = PAPER_BOX, device: str = "auto"
 ) -> "Encoder":
-    """The encoder for "med3d", "med3d-23", "untrained" or a checkpoint file."""
+    """Med3D's ResNet10, ready to turn scans into features.
+
+    Parameters
+    ----------
+    encoder
+        "med3d", "med3d-23", "untrained" or a checkpoint file.
+    box
+        The size that the lungs are resized to: anterior to posterior, right to left, inferior to superior.
+    device
+        "auto", "cpu", "cuda" or "cuda:N".
+
+    Examples
+    --------
+    >>> import lungfeat
+    >>> lungfeat.load_encoder("untrained", "16x16x16", "cpu").features(*lungfeat.chest_phantom()).shape
+    (13824,)
+    """
     return Encoder(load_network(encoder), parse_box(box), choose_devices(device)[0])
 
 
@@ -55,13 +72,13 @@ class Encoder:
         if device.type == "cuda":
             torch.cuda.current_stream(device).synchronize()  # other streams will read these weights
 
-    def features(self, scan: Scan, mask: Mask, turn: Turn | None = None) -> NDArray[np.float32]:
+    def features(self, scan: ScanLike, mask: MaskLike, turn: Turn | None = None) -> NDArray[np.float32]:
         """The map's 3 x 3 x 3 averages, channel by channel.
 
         Parameters
         ----------
         scan, mask
-            The scan, and the region on its grid.
+            The scan, and the region on it: a `Scan` and a `Mask`, paths, or SimpleITK, nibabel or MONAI images.
         turn
             For a batch whose scans share a GPU.
 
@@ -69,7 +86,7 @@ class Encoder:
         -------
         ndarray of shape (13824,)
         """
-        mask.require_on(scan)
+        scan, mask = scan_and_mask(scan, mask, parts=False)
         box = bounding_box(mask.labels)
         inside = torch.from_numpy(mask.labels[box] != 0)
         with (turn or unshared(scan.hu, self.device))() as hu:

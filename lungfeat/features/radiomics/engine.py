@@ -4,13 +4,15 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lungfeat.errors import MaskError
 from lungfeat.features.radiomics.measure import Measurement
-from lungfeat.features.radiomics.preprocess import PreparedRegion, fill_outside, prepare
+from lungfeat.features.radiomics.preprocess import PreparedRegion, cuts_fractions, fill_outside, prepare
 from lungfeat.features.radiomics.settings import RadiomicsSettings, read_params
+from lungfeat.io.objects import MaskLike, ScanLike, scan_and_mask
 from lungfeat.machine import cores
 from lungfeat.scan import Mask, Scan
 
@@ -25,14 +27,19 @@ SHARING_VOXELS = 30_000
 
 
 def radiomics_features(
-    scan: Scan, mask: Mask, params: Params = None, *, threads: int | None = None, turn: "Turn | None" = None
+    scan: ScanLike,
+    mask: MaskLike,
+    params: Params = None,
+    *,
+    threads: int | None = None,
+    turn: "Turn | None" = None,
 ) -> dict[str, float]:
     """PyRadiomics's features of the mask's non-zero voxels, under its names.
 
     Parameters
     ----------
     scan, mask
-        The scan, and the region on it.
+        The scan, and the region on it: a `Scan` and a `Mask`, paths, or SimpleITK, nibabel or MONAI images.
     params
         A PyRadiomics parameter file, or its contents. The default gives the paper's 1,316 features.
     threads
@@ -52,6 +59,7 @@ def radiomics_features(
     >>> lungfeat.radiomics_features(scan, mask, {"featureClass": {"firstorder": ["Maximum"]}}).keys()
     dict_keys(['original_firstorder_Maximum'])
     """
+    scan, mask = scan_and_mask(scan, mask, parts=False)
     return radiomics_by_region(scan, {"": mask}, params, threads=threads, turn=turn)[""]
 
 
@@ -81,6 +89,8 @@ def radiomics_by_region(
     """
     settings = params if isinstance(params, RadiomicsSettings) else _load_settings(params)
     threads = threads or cores()
+    if scan.stored_as_float and cuts_fractions(scan, settings):
+        _warn_of_floats()
     found, sharing = {}, dict[str, PreparedRegion]()
     for name, mask in masks.items():
         with _naming(name):
@@ -104,6 +114,16 @@ def _by_pyradiomics(scan: Scan, mask: Mask, settings: RadiomicsSettings) -> dict
     from lungfeat.features.radiomics.reference import pyradiomics_features
 
     return pyradiomics_features(fill_outside(scan, mask.labels, settings["fillOutside"]), mask, settings)
+
+
+@cache
+def _warn_of_floats() -> None:
+    """Once for a cohort, whose files are all alike."""
+    logger.warning(
+        "A scan holds whole Hounsfield units in a floating-point file. It is resampled as integers, so that its "
+        "features equal those of the same scan as DICOM. PyRadiomics keeps the fractions for such a file, and its "
+        "values will differ. To compare the two, give PyRadiomics the scan as 16-bit integers."
+    )
 
 
 @contextmanager

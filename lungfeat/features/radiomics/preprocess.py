@@ -26,6 +26,15 @@ def fill_outside(scan: Scan, labels: NDArray, hu: float | None) -> Scan:
     return scan if hu is None else replace(scan, hu=np.where(labels, scan.hu, np.float32(hu)))
 
 
+def cuts_fractions(scan: Scan, settings: RadiomicsSettings) -> bool:
+    """Whether the scan is resampled as integers, as its middle slice tells."""
+    if not settings["resampledPixelSpacing"] or settings["normalize"]:
+        return False
+    target, middle = np.array(settings["resampledPixelSpacing"][::-1], float), scan.hu[len(scan.hu) // 2]
+    moves = not np.allclose(scan.spacing_zyx_mm[target > 0], target[target > 0])
+    return moves and settings["interpolator"] != "sitkNearestNeighbor" and bool((middle % 1 == 0).all())
+
+
 def prepare(scan: Scan, labels: NDArray, settings: RadiomicsSettings) -> PreparedRegion:
     image: NDArray = fill_outside(scan, labels, settings["fillOutside"]).hu
     spacing, region = scan.spacing_zyx_mm, FramedRegion.of(labels)

@@ -143,7 +143,7 @@ def test_several_regions_in_two_dimensions(monkeypatch):
 
 def test_a_crop_of_a_real_scan_equals_pyradiomics():
     whole = read_scan(ct_folder("lidc-0002") / "dicom")
-    crop = np.s_[120:132, 280:304, 60:92]  # across the chest wall
+    crop = np.s_[120:132, 280:304, 84:116]  # across the chest wall
     labels = read_mask(ct_folder("lidc-0002") / "threshold_mask.nii.gz", whole).labels[crop]
     assert 0.2 < np.mean(labels > 0) < 0.95
     scan, mask = Scan.from_array(whole.hu[crop], whole.spacing_zyx_mm), Mask(labels.copy(), "region")

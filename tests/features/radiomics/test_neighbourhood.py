@@ -57,5 +57,7 @@ def test_a_region_without_neighbours_at_the_distance_names_the_setting():
 def test_too_large_a_glcm_is_refused():
     with pytest.raises(ScanError, match="too many for the GLCM"):
         radiomics_features(
-            random_scan(0, SHAPE), two_blobs(SHAPE), {"setting": {"distances": [20], "binWidth": 1}}
+            random_scan(0, SHAPE, spread=1000),
+            two_blobs(SHAPE),
+            {"setting": {"distances": [20], "binWidth": 1}},
         )

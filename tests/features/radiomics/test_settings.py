@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import SimpleITK
 
 from lungfeat import LungfeatError, Scan, radiomics_features
 from lungfeat.errors import ScanError
-from lungfeat.features.radiomics import RadiomicsSettings
+from lungfeat.features.radiomics import RadiomicsSettings, engine
+from lungfeat.features.radiomics.resample import itk_image
 from tests.features.radiomics.oracle import assert_equals_pyradiomics, random_scan, two_blobs
 
 SHAPE = (13, 30, 41)
@@ -171,3 +173,30 @@ def test_resampling_to_too_many_voxels_is_refused():
         radiomics_features(
             random_scan(0, SHAPE), two_blobs(SHAPE), {"setting": {"resampledPixelSpacing": [0.001] * 3}}
         )
+
+
+@pytest.mark.parametrize(
+    ("setting", "shift", "differs"),
+    [
+        ({}, 0, True),
+        ({}, 0.25, False),
+        ({"normalize": True}, 0, False),
+        ({"resampledPixelSpacing": None}, 0, False),
+    ],
+)
+def test_a_float_file_gets_a_notice_just_when_pyradiomics_would_differ(
+    setting, shift, differs, tmp_path, caplog
+):
+    from radiomics.featureextractor import RadiomicsFeatureExtractor
+
+    scan, mask, files = random_scan(0, SHAPE), two_blobs(SHAPE), [str(tmp_path / f"{n}.nrrd") for n in "ab"]
+    for file, voxels in zip(files, (scan.hu + shift, np.minimum(mask.labels, 1)), strict=True):
+        SimpleITK.WriteImage(itk_image(voxels, scan.affine_lps), file)
+    setting = {key: value for key, value in ({"resampledPixelSpacing": [1.1] * 3} | setting).items() if value}
+    params = {"setting": setting, "featureClass": {"firstorder": ["Minimum"]}}
+    engine._warn_of_floats.cache_clear()
+    ((name, ours),) = radiomics_features(*files, params).items()
+    assert (
+        ours != pytest.approx(float(RadiomicsFeatureExtractor(params).execute(*files)[name]), rel=1e-6)
+    ) == differs
+    assert ("floating-point file" in caplog.text) == differs
