@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lungfeat.api.training import Job, Result, start_job
 from lungfeat.evaluation.models import METHODS, block_positions, fusion_model
+from lungfeat.evaluation.request import outcome_of
 from lungfeat.options.base import public
 from lungfeat.options.training import TrainOptions
 from lungfeat.tables import Table
@@ -45,4 +46,5 @@ def fusion_entry(job: Job) -> dict[str, Any]:
     """The fusion model that the job's preset calls for, under its name."""
     preset = job.settings.preset
     name = "Fusion (paper preset)" if preset else "Fusion"
-    return {name: fusion_model(block_positions(job.dataset), preset, job.settings.seed)}
+    outcome = outcome_of(job.dataset, job.settings)
+    return {name: fusion_model(block_positions(job.dataset), preset, job.settings.seed, outcome)}

@@ -19,6 +19,7 @@ from lungfeat.evaluation.crossvalidation import Models
 from lungfeat.evaluation.experiment import Experiment, run_experiment
 from lungfeat.evaluation.models import block_positions
 from lungfeat.evaluation.volumes import lung_volumes
+from lungfeat.learn.fitting import outputs_of
 from lungfeat.learn.forms.base import freeze
 from lungfeat.model.folder import check_destination
 from lungfeat.model.profile import Profile
@@ -97,7 +98,8 @@ class Job:
 
     def _model(self, experiment: Experiment) -> Model:
         form, rows = freeze(experiment.fitted), experiment.problem.X[:COMPARED_ROWS]
-        if not np.allclose(form.apply(rows), experiment.fitted.predict_proba(rows), rtol=0, atol=AGREEMENT):
+        expected = outputs_of(experiment.fitted, rows, experiment.problem.n_classes)
+        if not np.allclose(form.apply(rows), expected, rtol=1e-6, atol=AGREEMENT):
             raise LungfeatError(
                 f"The stored form of {experiment.name} predicts otherwise than the model. Nothing was saved."
             )
@@ -105,7 +107,14 @@ class Job:
         untrained = self.run is not None and self.run.untrained_encoder and "cnn" in schema.run_blocks
         profile = Profile.of(self.dataset, block_positions(self.dataset))
         return Model(
-            schema, form, experiment.threshold, summary(experiment), profile, experiment.batches, untrained
+            schema,
+            form,
+            experiment.threshold,
+            summary(experiment),
+            profile,
+            experiment.batches,
+            untrained,
+            dictionary=self.dataset.dictionary,
         )
 
     def _save_recipe(self, folder: Path) -> dict[str, Any] | None:
@@ -125,6 +134,8 @@ def start_job(
     check_destination(Path(output))
     opened = None if run is None else _open_run(run)
     dataset = build_dataset(table, options.data, opened)
+    if dataset.outcome != "classes":
+        raise LungfeatError(f"{dataset.schema.label} is no set of classes. Make two with --label-cut VALUE.")
     outside = options.test_table
     test = None if outside is None else build_test_dataset(outside, dataset, options.data, opened)
     volumes = None if options.tlc is None else lung_volumes(dataset, opened, options.tlc)

@@ -13,15 +13,10 @@ from lungfeat.errors import TableError
 from lungfeat.evaluation.design import Split, make_splits
 from lungfeat.evaluation.parallel import run_tasks
 from lungfeat.evaluation.scored import Fold, Scored
-from lungfeat.learn.fitting import (
-    companions_of,
-    findings_of,
-    fit_model,
-    probabilities,
-    threshold_of,
-    widen,
-)
-from lungfeat.learn.metrics import decide
+from lungfeat.learn.fitting import attribute_of, companions_of, findings_of, fit_model, outputs_of, widen
+from lungfeat.learn.folds import stratified_folds
+from lungfeat.learn.outcomes import Classes, Outcome, as_outcome
+from lungfeat.learn.thresholds import Threshold
 from lungfeat.options.training import Design
 
 if TYPE_CHECKING:
@@ -29,21 +24,45 @@ if TYPE_CHECKING:
 
 Models = Mapping[str, Any]
 
+THRESHOLD_FOLDS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Labelled rows as plain arrays, with `y` as codes from 0."""
+    """Labelled rows as plain arrays, with classes and grades as codes from 0."""
 
     X: NDArray[np.float64]
-    y: NDArray[np.int64]
+    y: NDArray
     groups: NDArray[np.int64]
     site: NDArray | None = None
-    threshold: float | None = None  # in place of each model's own
+    threshold: Threshold = field(default_factory=Threshold)  # how to find each model's
     shuffle: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)  # blocks, for the first model
+    outcome: Outcome = field(default_factory=Classes)
 
     @classmethod
     def of(cls, data: "Dataset | Problem") -> "Problem":
-        return data if isinstance(data, Problem) else cls(data.X.to_numpy(), data.y, data.groups, data.site)
+        if isinstance(data, Problem):
+            return data
+        y = data.y if data.time is None else np.column_stack([data.time, data.y])
+        return cls(data.X.to_numpy(), y, data.groups, data.site, outcome=as_outcome(data.outcome))
+
+    @property
+    def n_classes(self) -> int:
+        """0 for a measurement or survival."""
+        return int(self.y.max()) + 1 if self.outcome.categorical else 0
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.outcome.name == "classes" and self.n_classes == 2
+
+    def splits(self, design: Design) -> list[Split]:
+        return make_splits(design, self.outcome.strata(self.y), self.groups, self.site)
+
+    def take(self, rows: NDArray[np.intp]) -> "Problem":
+        return replace(self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], site=None)
+
+    def scored(self, folds: Sequence[Fold]) -> Scored:
+        return Scored(self.y, self.groups, folds, outcome=self.outcome)
 
 
 def evaluate(
@@ -51,18 +70,20 @@ def evaluate(
 ) -> dict[str, Scored]:
     """Fit each model on the training rows of every split, and score it and its companions on the rest."""
     problem = Problem.of(data)
-    return evaluate_splits(
-        models, problem, make_splits(design, problem.y, problem.groups, problem.site), jobs
-    )
+    return evaluate_splits(models, problem, problem.splits(design), jobs)
 
 
 def evaluate_splits(
     models: Models, problem: Problem, splits: Sequence[Split], jobs: int | None = None
 ) -> dict[str, Scored]:
-    _check_splits(problem.y, splits)
-    plain = replace(problem, shuffle={})
+    if not all(problem.outcome.varies(problem.y[split.train]) and len(split.test) for split in splits):
+        raise TableError(
+            "A split has no test rows, or training rows of one class only, or without an event: the outcome lies "
+            "wholly in one patient, group or site, or the cohort is too small. Split in another way, or fit "
+            "without scores (--cv 0)."
+        )
     tasks = [
-        (name, model, plain if index else problem, split)
+        (name, model, problem, split, index == 0)
         for split in splits
         for index, (name, model) in enumerate(models.items())
     ]
@@ -70,11 +91,7 @@ def evaluate_splits(
     for result in run_tasks(_fit_and_predict, tasks, "Evaluating", jobs):
         for name, fold in result.items():
             folds.setdefault(name, []).append(fold)
-    return {
-        name: Scored(problem.y, problem.groups, each)
-        for name, each in folds.items()
-        if len(each) == len(splits)
-    }
+    return {name: problem.scored(each) for name, each in folds.items() if len(each) == len(splits)}
 
 
 def evaluate_external(
@@ -82,59 +99,15 @@ def evaluate_external(
 ) -> dict[str, Scored]:
     """Fit each model on all of `training`. The results' rows count on from the end of `training`."""
     count = len(training.y)
-    both = Problem(
-        np.concatenate([training.X, test.X]),
-        np.concatenate([training.y, test.y]),
-        np.concatenate([training.groups, test.groups + training.groups.max() + 1]),
-        threshold=training.threshold,
+    both = replace(
+        training,
+        X=np.concatenate([training.X, test.X]),
+        y=np.concatenate([training.y, test.y]),
+        groups=np.concatenate([training.groups, test.groups + training.groups.max() + 1]),
+        shuffle={},
     )
     scored = evaluate_splits(models, both, [Split(0, np.arange(count), np.arange(count, len(both.y)))], jobs)
     return {name: replace(each, refitted=False) for name, each in scored.items()}
-
-
-@dataclass(frozen=True, eq=False)
-class PermutationTest:
-    observed: float
-    shuffled: NDArray[np.float64]
-
-    @property
-    def p(self) -> float:
-        return float((1 + (~(self.shuffled < self.observed)).sum()) / (1 + len(self.shuffled)))
-
-
-def permutation_test(
-    model: Any, problem: Problem, design: Design, count: int, jobs: int | None = None
-) -> PermutationTest:
-    """The ROC area of one repeat of `design`, against the same with the labels shuffled `count` times."""
-    rng = np.random.default_rng(design.seed)
-    labels = [problem.y, *(shuffle_labels(problem.y, problem.groups, rng) for _ in range(count))]
-    tasks = [(model, replace(problem, y=y, shuffle={}), replace(design, repeats=1)) for y in labels]
-    areas = run_tasks(_area, tasks, "Permuting", jobs)
-    return PermutationTest(areas[0], np.array(areas[1:]))
-
-
-def shuffle_labels(y: NDArray, groups: NDArray, rng: np.random.Generator) -> NDArray:
-    """Patients with as many visits swap their labels, so that a patient's labels stay as alike as they were."""
-    members, sizes = np.unique(groups, return_inverse=True, return_counts=True)[1:]
-    shuffled = np.empty_like(y)
-    given = np.lexsort((rng.permutation(len(sizes))[members], sizes[members]))
-    shuffled[np.lexsort((members, sizes[members]))] = y[given]
-    return shuffled
-
-
-def _area(model: Any, problem: Problem, design: Design) -> float:
-    splits = make_splits(design, problem.y, problem.groups, problem.site)
-    usable = [split for split in splits if len(np.unique(problem.y[split.train])) > 1]
-    folds = [_fit_and_predict("", model, problem, split)[""] for split in usable]
-    return Scored(problem.y, problem.groups, folds).score("auc") if folds else np.nan
-
-
-def _check_splits(y: NDArray, splits: Sequence[Split]) -> None:
-    if any(len(np.unique(y[split.train])) < 2 or not len(split.test) for split in splits):
-        raise TableError(
-            "A split has no test rows, or training rows of one class only: a class lies wholly in one patient, "
-            "group or site, or the cohort is too small. Split in another way, or fit without scores (--cv 0)."
-        )
 
 
 def fit_quietly(model: Any, X: NDArray, y: NDArray, groups: NDArray) -> tuple[Any, bool]:
@@ -148,23 +121,61 @@ def fit_quietly(model: Any, X: NDArray, y: NDArray, groups: NDArray) -> tuple[An
     return fitted, len(others) == len(caught)
 
 
-def _fit_and_predict(name: str, model: Any, problem: Problem, split: Split) -> dict[str, Fold]:
-    train, X, n_classes = split.train, problem.X[split.test], int(problem.y.max()) + 1
-    fitted, converged = fit_quietly(model, problem.X[train], problem.y[train], problem.groups[train])
-    threshold = problem.threshold or threshold_of(fitted)
+def find_threshold(fitted: Any, training: Problem, refit: bool = True) -> Threshold:
+    """A fitted model's threshold, from its training rows alone.
 
-    def predict(rows: NDArray) -> Fold:
-        probability = probabilities(fitted, rows, n_classes)
-        return Fold(split, probability, decide(probability, threshold))
+    It is learnt from the model's own held-out predictions. If it has none and may be refitted, they are made.
+    """
+    held_out, asked = attribute_of(fitted, "held_out_"), training.threshold
+    if not isinstance(held_out, np.ndarray) or len(held_out) != len(training.y):
+        held_out = None
+    own = attribute_of(fitted, "threshold_")
+    needed = asked.target is not None or (asked.is_learnt and refit and own is None)
+    if held_out is None and needed and training.has_threshold:
+        held_out = _cross_validated(fitted, training)
+    return _threshold(training, own, held_out, Threshold(float(training.y.mean()), "prevalence"))
 
+
+def _threshold(
+    training: Problem, own: float | None, held_out: NDArray | None, otherwise: Threshold
+) -> Threshold:
+    asked = training.threshold
+    if not training.has_threshold:
+        return Threshold()
+    if own is not None and asked.method in ("half", "youden"):
+        return Threshold(float(own), "own")
+    if not asked.is_learnt:
+        return asked
+    return otherwise if held_out is None else asked.learnt_from(training.y == 1, held_out[:, 1])
+
+
+def _cross_validated(model: Any, training: Problem) -> NDArray[np.float64]:
+    X, y, groups = training.X, training.y, training.groups
+    held_out = np.full((len(y), 2), np.nan)
+    for train, test in stratified_folds(y, groups, THRESHOLD_FOLDS, 0):
+        if training.outcome.varies(y[train]):
+            held_out[test] = outputs_of(fit_quietly(model, X[train], y[train], groups[train])[0], X[test], 2)
+    return held_out
+
+
+def _fit_and_predict(name: str, model: Any, problem: Problem, split: Split, first: bool) -> dict[str, Fold]:
+    training, X = problem.take(split.train), problem.X[split.test]
+    fitted, converged = fit_quietly(model, training.X, training.y, training.groups)
+
+    def fold(outputs: NDArray, threshold: Threshold) -> Fold:
+        return Fold(split, outputs, problem.outcome.decide(outputs, threshold.value), threshold=threshold)
+
+    own = fold(outputs_of(fitted, X, problem.n_classes), find_threshold(fitted, training, refit=first))
     rng = np.random.default_rng(split.test)
     shuffled = {
-        block: predict(_shuffle_columns(X, columns, rng)) for block, columns in problem.shuffle.items()
+        block: fold(outputs_of(fitted, _shuffle_columns(X, columns, rng), problem.n_classes), own.threshold)
+        for block, columns in (problem.shuffle.items() if first else ())
     }
-    folds = {name: replace(predict(X), findings=findings_of(fitted), converged=converged, shuffled=shuffled)}
+    folds = {name: replace(own, findings=findings_of(fitted), converged=converged, shuffled=shuffled)}
+    cutoffs, held_out = (attribute_of(fitted, hook, {}) for hook in ("thresholds_", "companions_held_out_"))
     for other, narrow in companions_of(fitted, X).items():
-        probability = widen(narrow, fitted.classes_, n_classes)
-        folds.setdefault(other, Fold(split, probability, decide(probability, problem.threshold or 0.5)))
+        threshold = _threshold(training, cutoffs.get(other), held_out.get(other), Threshold())
+        folds.setdefault(other, fold(widen(narrow, fitted.classes_, problem.n_classes), threshold))
     return folds
 
 

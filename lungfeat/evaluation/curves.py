@@ -17,11 +17,13 @@ def roc_curve(scored: Scored) -> NDArray[np.float64]:
     by_class = []
     for code in scored_classes(scored.n_classes):
         counts = [curve_counts(scored.y[f.split.test] == code, f.probability[:, code]) for f in scored.folds]
-        counts = [(hits, alarms) for hits, alarms in counts if hits[-1] and alarms[-1]]
+        counts = [
+            (true, false) for true, false in counts if true[-1] and false[-1]
+        ]  # positives, at each cut-off
         if counts:
-            curves = [np.interp(GRID, alarms / alarms[-1], hits / hits[-1]) for hits, alarms in counts]
+            curves = [np.interp(GRID, false / false[-1], true / true[-1]) for true, false in counts]
             by_class.append(
-                np.average(curves, axis=0, weights=[hits[-1] * alarms[-1] for hits, alarms in counts])
+                np.average(curves, axis=0, weights=[true[-1] * false[-1] for true, false in counts])
             )
     return np.mean(by_class, axis=0) if by_class else np.full(len(GRID), np.nan)
 
@@ -31,13 +33,10 @@ def pr_curve(scored: Scored) -> NDArray[np.float64]:
     curves = []
     for code in scored_classes(scored.n_classes):
         for repeat in scored.repeats:
-            hits, alarms = (
-                c[1:] for c in curve_counts(scored.y[repeat.rows] == code, repeat.probability[:, code])
-            )
-            if hits[-1]:
-                curves.append(
-                    (hits / (hits + alarms))[np.searchsorted(hits / hits[-1], np.maximum(GRID, 1e-9))]
-                )
+            true, false = curve_counts(scored.y[repeat.rows] == code, repeat.probability[:, code])
+            if true[-1]:
+                at = np.searchsorted(true / true[-1], np.maximum(GRID, 1e-9))
+                curves.append(true[at] / (true + false)[at])
     return np.mean(curves, axis=0) if curves else np.full(len(GRID), np.nan)
 
 
@@ -56,11 +55,15 @@ def calibration_curve(scored: Scored, code: int) -> pd.DataFrame:
 def decision_curve(scored: Scored, code: int) -> pd.DataFrame:
     """Vickers and Elkin's net benefit of acting on everyone whose risk reaches each threshold."""
     truth, probability = scored.y[scored.pooled.rows] == code, scored.pooled.probability[:, code]
-    hits, alarms = (
+    true_positives, false_positives = (
         len(p) - np.searchsorted(np.sort(p), RISKS) for p in (probability[truth], probability[~truth])
     )
     odds = RISKS / (1 - RISKS)
     everyone = truth.mean() - (1 - truth.mean()) * odds
     return pd.DataFrame(
-        {"threshold": RISKS, "model": (hits - alarms * odds) / len(truth), "everyone": everyone}
+        {
+            "threshold": RISKS,
+            "model": (true_positives - false_positives * odds) / len(truth),
+            "everyone": everyone,
+        }
     )

@@ -1,76 +1,96 @@
-"""Confidence intervals for scores that come from refitting a model on overlapping rows.
+"""Intervals from each patient's influence on a score. For the ROC area of a fixed model, they are DeLong's.
 
-DeLong's and the bootstrap's intervals treat out-of-fold predictions as independent, and are too narrow.
-Ours use the larger of two variances: Nadeau and Bengio's corrected one over the folds, and a jackknife over
-patients that is inflated for the refitting, which also serves where there is only one test set.
+In cross-validation two patients meet twice, each once in training. That adds to the variance the part of it
+that is due to the fitted model, and so up to doubles it. Repeats measure that part: it shows in how much a
+patient's influence changes when the model is trained on other rows. Without repeats it is judged from how
+near the model is to chance.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import stats
 
 NORMAL_QUANTILE = float(stats.norm.ppf(0.975))
-UNBOUNDED = ("brier", "log_loss", "calibration_slope", "calibration_intercept")
+MOST_ADDED = 1.25  # times the variance; a little over 1, since the variance is itself an estimate
+FAR_FROM_CHANCE = 6.0  # standard errors, at which half of that is added if there are no repeats
+PAIRED = 0.75  # of the addition, for a difference, in which the two models' errors partly cancel
+
+_INFLUENCE = (
+    "Each 95% interval used the variance of the patients' influence on the score (DeLong's, for the AUC)"
+)
+METHODS = {
+    "delong": f"{_INFLUENCE}, and Wilson's form for shares.",
+    "holdout": f"{_INFLUENCE}, widened for refitting the model on all rows, and Wilson's form for shares.",
+    "cv": (
+        f"{_INFLUENCE}, multiplied by up to {1 + MOST_ADDED:g} for the variation from refitting the model, and "
+        "Wilson's form for shares."
+    ),
+    "new_site": (
+        "Each 95% interval is a random-effects prediction interval for a new site, from the variance between the "
+        "sites that were left out, with Student's t on one degree of freedom fewer than their number."
+    ),
+}
 
 
-@dataclass(frozen=True)
-class Replicates:
-    """Scores, and the same scores (as columns) on parts of the rows."""
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Scores in each repeat, with each patient's influence on them. Each score is a column."""
 
-    estimate: pd.Series
-    by_fold: pd.DataFrame
-    jackknife: pd.DataFrame  # each row leaves out one share of the patients
-    overlap: float  # test rows over training rows; 0 for one fixed model
+    values: pd.DataFrame  # (repeats, scores)
+    influence: NDArray[np.float64]  # (repeats, patients, scores)
+
+    @classmethod
+    def of(cls, repeats: Sequence[Mapping], patients: Sequence[NDArray[np.intp]], count: int) -> Self:
+        """From each repeat's `Score` by name, and the number of each of its rows' patient."""
+        values = pd.DataFrame([{name: score.value for name, score in each.items()} for each in repeats])
+        influence = [
+            np.column_stack([np.bincount(whose, score.influence, count) for score in each.values()])
+            for each, whose in zip(repeats, patients, strict=True)
+        ]
+        return cls(values, np.array(influence))
 
     def __sub__(self, other: Self) -> Self:
-        parts = ("estimate", "by_fold", "jackknife")
-        return replace(self, **{part: getattr(self, part) - getattr(other, part) for part in parts})
+        return replace(self, values=self.values - other.values, influence=self.influence - other.influence)
 
-    def standard_error(self) -> pd.Series:
-        across_folds = self.by_fold.var() * (1 / self.by_fold.count() + self.overlap)
-        # With several splits two patients meet twice, each once in training. That at most doubles the variance.
-        inflation = 2 if len(self.by_fold) > 1 else 1 + self.overlap
-        across_patients = self.jackknife.var(ddof=0) * (self.jackknife.count() - 1) * inflation
-        return np.fmax(across_folds, across_patients) ** 0.5
+    def variance(self) -> pd.Series:
+        """Of the mean over the repeats, if the predictions were those of fixed models."""
+        return ((self.influence.sum(axis=0) ** 2).sum(axis=0) / self.values.count() ** 2).astype(float)
 
-    def margin(self) -> pd.Series:
-        """Half the width of the 95% interval."""
-        return self.standard_error() * stats.t.ppf(0.975, len(self.jackknife) - 1)
-
-    def p_value(self, name: str) -> float:
-        """Two-sided, against zero. It is under 0.05 exactly when the interval leaves out zero."""
-        size = abs(self.estimate[name])
-        with np.errstate(divide="ignore"):
-            return (
-                float(2 * stats.t.sf(size / self.standard_error()[name], len(self.jackknife) - 1))
-                if size
-                else 1.0
-            )
+    def instability(self) -> pd.Series:
+        """The part of a patient's influence that changes from repeat to repeat, as a variance."""
+        return pd.Series(self.influence.var(axis=0, ddof=1).sum(axis=0), self.values.columns)
 
 
-def intervals(replicates: Replicates, fewest: int) -> pd.DataFrame:
-    """Each score's estimate, low and high. Shares get Wilson's form, which stays between 0 and 1.
-
-    A perfect score does not vary at all. It is given the certainty of `fewest` patients.
-    """
-    estimate, margin = replicates.estimate, replicates.margin()
-    stretch = np.where(estimate.index == "mcc", 2, 1)  # it runs from -1 to 1
-    share = ((estimate + stretch - 1) / stretch).clip(0, 1)
-    variance = (margin / stretch / NORMAL_QUANTILE) ** 2
-    patients = (share * (1 - share) / variance).mask(variance < 1e-20, fewest)
-    low, high = (end * stretch - stretch + 1 for end in wilson(share, patients))
-    plain = estimate.index.isin(UNBOUNDED)
-    low, high = low.mask(plain, estimate - margin), high.mask(plain, estimate + margin)
-    low[["brier", "log_loss"]] = low[["brier", "log_loss"]].clip(lower=0)
-    return pd.DataFrame({"estimate": estimate, "low": low, "high": high})
+def between_sites(sites: Estimates, variance: pd.Series, *, new: bool) -> pd.Series:
+    """The margin of the mean over all possible sites or, if `new`, of one more site. A site is a "repeat"."""
+    count, spread = sites.values.count(), sites.values.var()
+    sampling = (sites.influence**2).sum(axis=(0, 1)) / count
+    of_mean = np.fmax(spread / count, variance)
+    true_spread = (spread - sampling).clip(lower=0) if new else 0
+    return stats.t.ppf(0.975, (count - 1).where(count > 1)) * (of_mean + true_spread) ** 0.5
 
 
-def wilson(share: pd.Series, count: pd.Series) -> tuple[pd.Series, pd.Series]:
+def interval(
+    estimate: float, margin: float, bounds: tuple[float, float], patients: float
+) -> tuple[float, float]:
+    """A bounded score gets Wilson's form. If it does not vary, it is as certain as a share of `patients`."""
+    least, most = bounds
+    if np.isinf(most - least):
+        return max(estimate - margin, least), min(estimate + margin, most)
+    share = float(np.clip((estimate - least) / (most - least), 0, 1))
+    variance = (margin / (most - least) / NORMAL_QUANTILE) ** 2
+    low, high = wilson(share, patients if variance < 1e-14 else share * (1 - share) / variance)
+    return least + low * (most - least), least + high * (most - least)
+
+
+def wilson(share: Any, count: Any) -> tuple[Any, Any]:
     """The 95% interval of a share of `count` independent trials."""
     prior = NORMAL_QUANTILE**2
     centre = (count * share + prior / 2) / (count + prior)
     reach = NORMAL_QUANTILE * (count * share * (1 - share) + prior / 4) ** 0.5 / (count + prior)
-    return (centre - reach).clip(0, share), (centre + reach).clip(share, 1)
+    return np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1)

@@ -1,6 +1,5 @@
 """Fits spread over the cores, one thread each, with the same results on any number of them."""
 
-import contextlib
 import functools
 import os
 import threading
@@ -9,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import joblib
-import psutil
 from threadpoolctl import threadpool_limits
 
 from lungfeat.machine import cores, free_bytes
@@ -17,8 +15,7 @@ from lungfeat.progress import track
 
 T = TypeVar("T")
 
-FIRST_LOOK_S = 1.0
-WORTH_WORKERS_S = 6.0  # starting workers costs a few seconds
+WITHOUT_WORKERS_S = 3.0  # about what starting them costs, so work that ends sooner starts none
 WORKER_BYTES = 2**30
 
 
@@ -27,46 +24,31 @@ def run_tasks(
 ) -> list[T]:
     """`function(*task)` for each task, in order, under a progress bar."""
     jobs = jobs or max(1, min(cores(), free_bytes() // WORKER_BYTES))
-    return list(track(_results(function, tasks, jobs), description, total=len(tasks)))
+    return list(track(_results(function, list(tasks), jobs), description, total=len(tasks)))
 
 
-def _results(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], jobs: int) -> Iterator[T]:
-    """Work starts here, and moves to workers once the rest looks long enough to repay them."""
-    start = time.monotonic()
+def _results(function: Callable[..., T], tasks: list[tuple[Any, ...]], jobs: int) -> Iterator[T]:
+    until = time.monotonic() + WITHOUT_WORKERS_S
     with threadpool_limits(1):
-        for done, task in enumerate(tasks):
-            spent, left = time.monotonic() - start, len(tasks) - done
-            if (
-                done
-                and jobs > 1
-                and left > 1
-                and spent > FIRST_LOOK_S
-                and spent * left / done > WORTH_WORKERS_S
-            ):
-                break
-            yield function(*task)
-        else:
-            return
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        calls = (joblib.delayed(_in_worker)(os.getpid(), function, task) for task in tasks[done:])
-        yield from joblib.Parallel(min(jobs, left), return_as="generator", batch_size=1)(calls)
+        while tasks and (min(jobs, len(tasks)) == 1 or time.monotonic() < until):
+            yield function(*tasks.pop(0))
+    if tasks:
+        with joblib.parallel_config("loky", inner_max_num_threads=1):
+            calls = (joblib.delayed(_in_worker)(os.getpid(), function, task) for task in tasks)
+            yield from joblib.Parallel(min(jobs, len(tasks)), return_as="generator", batch_size=1)(calls)
 
 
 def _in_worker(parent: int, function: Callable[..., T], task: tuple[Any, ...]) -> T:
     if os.getpid() != parent:
-        _end_with(parent)
+        _exit_when_orphaned(os.getppid())
     return function(*task)
 
 
 @functools.cache
-def _end_with(parent: int) -> None:
-    """A killed command must not leave its workers running."""
-
+def _exit_when_orphaned(parent: int) -> None:
     def watch() -> None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process = psutil.Process(parent)
-            while process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
+        while os.getppid() == parent:
+            time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,7 +1,7 @@
 """ComBat harmonisation (Johnson, Li and Rabinovic, 2007), fitted without the outcome."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,48 +10,77 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lungfeat.learn.forms.base import Form
+from lungfeat.learn.forms.basic import Chain, Columns, Impute, Projection
 from lungfeat.learn.forms.harmonise import Harmonise
 from lungfeat.learn.fusion import READING
-from lungfeat.learn.scaling import varying
+from lungfeat.learn.scaling import quantiles, varying
 
 SMALLEST_BATCH = 3
-ITERATIONS = 30
 
 
 class ComBat(TransformerMixin, BaseEstimator):
     """Bring each batch's means and variances to the common ones, with empirical-Bayes shrinkage.
 
-    The last column of X is the batch's code, and is dropped. Batches with fewer than three training
-    rows, and unseen ones, are not adjusted. `y` is never read.
+    The last column of X is the batch's code, and is dropped. A batch needs three training rows or, if it is
+    new, 20 among the rows that are transformed together. Other rows, and columns of only two values, are not
+    adjusted. `y` is never read.
 
     Parameters
     ----------
     columns : sequence of int or None
         The columns to harmonise. None means all.
+    protected : sequence of int
+        Covariates, such as age, whose linear effect on the other columns is kept.
     """
 
-    def __init__(self, columns: Sequence[int] | NDArray | None = None) -> None:
+    def __init__(
+        self, columns: Sequence[int] | NDArray | None = None, protected: Sequence[int] | NDArray = ()
+    ) -> None:
         self.columns = columns
+        self.protected = protected
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         values = validate_data(self, X, ensure_min_features=2, **READING)
         codes, sizes = np.unique(values[:, -1], return_counts=True)
         codes = codes[(sizes >= SMALLEST_BATCH) & (codes >= 0)]
-        codes = codes if len(codes) > 1 else codes[:0]
-        columns = (
-            np.arange(values.shape[1] - 1) if self.columns is None else np.asarray(self.columns, np.intp)
-        )
-        batches = [values[np.ix_(values[:, -1] == code, columns)] for code in codes]
-        usable = np.all([varying(batch) for batch in batches], axis=0) & np.full(len(columns), bool(batches))
-        gain = offset = np.empty((len(codes), 0))
-        if usable.any():
-            gain, offset = _adjustments([batch[:, usable] for batch in batches])
-        self.form_ = Harmonise(columns[usable], codes, gain, offset)
+        values = values[np.isin(values[:, -1], codes)]
+        self.form_ = Harmonise(np.arange(0), np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
+        if len(values):
+            self.form_ = self._common(values).adapted(values, SMALLEST_BATCH)
         return self
+
+    def _common(self, X: NDArray) -> Harmonise:
+        """The mean and the spread that all batches are brought to."""
+        wanted = np.arange(X.shape[1] - 1) if self.columns is None else np.asarray(self.columns, np.intp)
+        protected, batch = np.asarray(self.protected, np.intp), X[:, -1]
+        columns = np.setdiff1d(wanted, protected)
+        columns = columns[_many_valued(X[:, columns])]
+        values, effect = X[:, columns], None
+        if len(protected := protected[varying(X[:, protected])]):
+            filled = Chain((Columns(protected), Impute(quantiles(X[:, protected], [0.5])[0])))
+            covariates = filled.apply(X)
+            scale = covariates.std(axis=0)
+            slopes = np.linalg.lstsq(
+                _within(covariates / scale, batch), np.nan_to_num(_within(values, batch)), 1e-8
+            )[0]
+            effect = Projection(covariates.mean(axis=0), slopes / scale[:, None])
+            values = values - effect.apply(covariates)
+        spread = np.sqrt(np.nanmean(_within(values, batch) ** 2, axis=0))
+        usable = spread > 1e-9 * np.nanstd(X[:, columns], axis=0)
+        kept = effect and Chain((filled, Projection(effect.mean, effect.axes[:, usable])))
+        none = np.zeros((0, usable.sum()))
+        centre = np.nanmean(values, axis=0)
+        return Harmonise(columns[usable], np.zeros(0), none, none, centre[usable], spread[usable], kept)
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         check_is_fitted(self)
-        return self.form_.apply(validate_data(self, X, reset=False, **READING))
+        values = validate_data(self, X, reset=False, **READING)
+        return self.form_.adapted(values).apply(values)
+
+    def findings(self) -> dict[str, Any]:
+        protected = [] if self.form_.protected is None else np.asarray(self.protected).tolist()
+        counts = {"batches": len(self.form_.batches), "columns": len(self.form_.columns)}
+        return {"combat": counts | {"protected": protected}}
 
     def freeze(self) -> Form:
         return self.form_
@@ -62,33 +91,12 @@ class ComBat(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _adjustments(batches: list[NDArray]) -> tuple[NDArray, NDArray]:
-    counts = np.array([(~np.isnan(batch)).sum(axis=0) for batch in batches])
-    means = np.array([np.nanmean(batch, axis=0) for batch in batches])
-    variances = np.array([np.nanvar(batch, axis=0) for batch in batches])
-    centre = np.average(means, axis=0, weights=counts)
-    spread = np.sqrt(np.average(variances, axis=0, weights=counts))
-    shift, variance = _shrink((means - centre) / spread, variances / spread**2, counts)
-    gain = 1 / np.sqrt(variance)
-    return gain, centre - gain * (centre + shift * spread)
+def _many_valued(X: NDArray) -> NDArray[np.bool_]:
+    """Rescaling a yes-or-no column by batch would write the batch into it."""
+    return varying(X) & ((np.fmin.reduce(X, axis=0) < X) & (np.fmax.reduce(X, axis=0) > X)).any(axis=0)
 
 
-def _shrink(shifts: NDArray, variances: NDArray, counts: NDArray) -> tuple[NDArray, NDArray]:
-    """Posterior means under a normal and an inverse-gamma prior, each fitted across a batch's columns."""
-    unbiased = variances * counts / (counts - 1)
-    if shifts.shape[1] < 2:
-        return shifts, unbiased
-    typical_shift, shift_spread = (
-        shifts.mean(axis=1, keepdims=True),
-        shifts.var(axis=1, ddof=1, keepdims=True),
-    )
-    typical = unbiased.mean(axis=1, keepdims=True)
-    shape = 2 + typical**2 / np.maximum(unbiased.var(axis=1, ddof=1, keepdims=True), 1e-12)
-    variance = unbiased
-    for _ in range(ITERATIONS):
-        shift = (counts * shift_spread * shifts + variance * typical_shift) / (
-            counts * shift_spread + variance
-        )
-        squares = counts * (variances + (shifts - shift) ** 2)
-        variance = (typical * (shape - 1) + squares / 2) / (counts / 2 + shape - 1)
-    return shift, variance
+def _within(X: NDArray, batch: NDArray) -> NDArray[np.float64]:
+    """Each value less its batch's mean."""
+    members = (batch == np.unique(batch)[:, None]).astype(np.float64)
+    return X - members.T @ (members @ np.nan_to_num(X) / np.maximum(members @ ~np.isnan(X), 1))

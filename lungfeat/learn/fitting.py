@@ -31,6 +31,25 @@ def probabilities(fitted: Any, X: NDArray, n_classes: int) -> NDArray[np.float64
     return widen(fitted.predict_proba(X), fitted.classes_, n_classes)
 
 
+def outputs_of(fitted: Any, X: NDArray, n_classes: int) -> NDArray[np.float64]:
+    """What a stored form gives: probabilities or, if there are no classes, the outcome's own columns."""
+    if n_classes:
+        return probabilities(fitted, X, n_classes)
+    model, X = last_step(fitted, X)
+    if hasattr(model, "outputs"):
+        return model.outputs(X)
+    return np.column_stack([model.predict(X), np.full((len(X), 2), np.nan)])  # a regressor without intervals
+
+
+def last_step(fitted: Any, X: NDArray) -> tuple[Any, NDArray]:
+    """The estimator that ends a pipeline, and the rows as it gets them."""
+    while isinstance(fitted, Pipeline):
+        for _, step in fitted.steps[:-1]:
+            X = step.transform(X) if hasattr(step, "transform") else X
+        fitted = fitted.steps[-1][1]
+    return fitted, X
+
+
 def widen(probability: NDArray, classes: NDArray, n_classes: int) -> NDArray[np.float64]:
     full = np.zeros((len(probability), n_classes))
     full[:, classes] = probability
@@ -47,10 +66,15 @@ def parts(fitted: Any) -> Iterator[Any]:
         yield from parts(fitted.best_estimator_)
 
 
+def attribute_of(fitted: Any, name: str, default: Any = None) -> Any:
+    """That of the outermost classifier that has it."""
+    classifiers = (part for part in parts(fitted) if hasattr(part, "predict_proba"))
+    return next((getattr(part, name) for part in classifiers if hasattr(part, name)), default)
+
+
 def threshold_of(fitted: Any) -> float:
     """The cut-off on the probability that a classifier has learnt, else one half."""
-    classifiers = (part for part in parts(fitted) if hasattr(part, "predict_proba"))
-    return next((float(part.threshold_) for part in classifiers if hasattr(part, "threshold_")), 0.5)
+    return float(attribute_of(fitted, "threshold_", 0.5))
 
 
 def findings_of(fitted: Any) -> dict[str, Any]:
@@ -63,8 +87,5 @@ def companions_of(fitted: Any, X: NDArray) -> dict[str, NDArray]:
     """The probabilities of further models that came out of the same fit, by name."""
     if not any(hasattr(part, "companions") for part in parts(fitted)):
         return {}
-    while isinstance(fitted, Pipeline):
-        for _, step in fitted.steps[:-1]:
-            X = step.transform(X) if hasattr(step, "transform") else X
-        fitted = fitted.steps[-1][1]
-    return fitted.companions(X) if hasattr(fitted, "companions") else {}
+    model, X = last_step(fitted, X)
+    return model.companions(X) if hasattr(model, "companions") else {}

@@ -1,13 +1,47 @@
 """Stratified folds in which a group's rows are never parted."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Rows = NDArray[np.intp]
+Seed = int | Sequence[int] | None
+
+
+def inner_folds(cv: Any, y: NDArray, groups: ArrayLike | None, seed: Seed) -> list[tuple[Rows, Rows]]:
+    """An estimator's own folds. `cv` is their number, a scikit-learn splitter, or the splits themselves."""
+    if isinstance(cv, int | np.integer):
+        if cv < 2:
+            raise ValueError(f"cv is {cv}. Give 2 folds or more.")
+        lone = groups is not None and len(np.unique(groups)) < 2  # it cannot be left out, so it is parted
+        return stratified_folds(y, None if lone else groups, int(cv), seed)
+    if not hasattr(cv, "split"):
+        return list(cv)
+    wants_groups = hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes(
+        "split", ["groups"]
+    )
+    if wants_groups and groups is None:
+        raise ValueError(f"{type(cv).__name__} needs groups. Pass them to fit.")
+    splits = list(cv.split(np.zeros((len(y), 1)), y, groups if wants_groups else None))
+    if groups is not None and any(np.isin(*(np.asarray(groups)[rows] for rows in s)).any() for s in splits):
+        raise ValueError(
+            f"{type(cv).__name__} parts a group's rows. Use a group splitter, or a number of folds."
+        )
+    return splits
+
+
+def fold_masks(splits: Sequence[tuple[Rows, Rows]], rows: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Whether each fold trains on each row, and whether it tests it. Both are (folds, rows)."""
+    masks = np.zeros((2, len(splits), rows), dtype=bool)
+    for fold, (train, test) in enumerate(splits):
+        masks[0, fold, train] = masks[1, fold, test] = True
+    return masks[0], masks[1]
 
 
 def stratified_folds(
-    y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None
+    y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: Seed
 ) -> list[tuple[Rows, Rows]]:
     """Training and test rows of each fold. There are fewer folds where there are fewer groups."""
     members, counts = class_counts(y, groups)
@@ -16,7 +50,7 @@ def stratified_folds(
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def stratified_holdout(y: NDArray, groups: NDArray, share: float, seed: int) -> tuple[Rows, Rows]:
+def stratified_holdout(y: NDArray, groups: NDArray, share: float, seed: Seed) -> tuple[Rows, Rows]:
     members, counts = class_counts(y, groups)
     tested = _deal(counts, np.array([1 - share, share]), np.random.default_rng(seed))[members] == 1
     return np.flatnonzero(~tested), np.flatnonzero(tested)

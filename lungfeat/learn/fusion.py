@@ -32,8 +32,9 @@ class BlockFusion(TransformerMixin, BaseEstimator):
         Each block's columns, by position or by name. None makes one block of all columns.
     local : "lasso", "all", a selector, or None
         What picks the columns that pass through. A selector has ``fit`` and ``get_support``.
-    summary : float or None
-        The share of a block's variance that its principal components hold. None leaves them out.
+    summary : float, int or None
+        The share of a block's variance that its principal components hold or, from 2 up, their number.
+        None leaves them out.
     scaling : "minmax", "standard", "robust" or "none"
         "robust" draws outliers in with tanh before standardising.
 
@@ -43,10 +44,18 @@ class BlockFusion(TransformerMixin, BaseEstimator):
         The input columns that were selected.
     columns_ : dict
         The positions of each block's columns that vary, which are those that its selector saw.
-    selectors_ : dict
-        Each block's fitted selector.
+    scalings_, selectors_ : dict
+        Each block's fitted imputing and scaling, and its selector.
     local_, summary_ : dict
         The positions, in the output, of each block's selected columns and of its components.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 40))
+    >>> fusion = BlockFusion({"pft": [0, 1], "ct": range(2, 40)}, summary=2).fit(X, X[:, 0] > 0)
+    >>> [len(columns) for columns in fusion.summary_.values()], bool(fusion.support_[0])
+    ([2, 2], True)
     """
 
     def __init__(
@@ -72,14 +81,24 @@ class BlockFusion(TransformerMixin, BaseEstimator):
         values = validate_data(self, X, ensure_min_samples=2, **READING)
         self.support_ = np.zeros(values.shape[1], dtype=bool)
         self.columns_: dict[str, NDArray[np.intp]] = {}
+        self.scalings_: dict[str, Form] = {}
         self.selectors_: dict[str, Any] = {}
         self.local_: dict[str, NDArray[np.intp]] = {}
         self.summary_: dict[str, NDArray[np.intp]] = {}
         self._sources: list[int | str] = []  # an input column's position, or a component's name
-        useful = varying(values)
+        useful, gaps = varying(values), np.isnan(values).any(axis=0)
+        blocks = block_columns(self.blocks, self)
+        self._counts = {
+            name: {
+                "columns": len(at),
+                "constant": int((~useful[at]).sum()),
+                "imputed": int((gaps & useful)[at].sum()),
+            }
+            for name, at in blocks.items()
+        }
         fitted = [
             self._fit_block(name, values, positions[useful[positions]], y, groups)
-            for name, positions in block_columns(self.blocks, self).items()
+            for name, positions in blocks.items()
             if useful[positions].any()
         ]
         if not self._sources:
@@ -94,7 +113,7 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     ) -> tuple[Form, NDArray]:
         scaling, scaled = fit_scaling(X.take(columns, axis=1), self.scaling)
         chosen = self._select(name, scaled, y, groups)
-        self.columns_[name] = columns
+        self.columns_[name], self.scalings_[name] = columns, scaling
         self.support_[columns[chosen]] = True
         self.local_[name] = self._append(columns[chosen].tolist())
         parts: list[Form] = [Columns(chosen)]
@@ -118,9 +137,11 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         if self.scaling not in SCALINGS:
             raise ValueError(f"scaling is {self.scaling!r}. Use one of {', '.join(SCALINGS)}.")
-        if self.summary is not None and not (isinstance(self.summary, int | float) and 0 < self.summary <= 1):
+        is_share = isinstance(self.summary, int | float) and 0 < self.summary <= 1
+        is_count = isinstance(self.summary, int) and self.summary > 1
+        if not (self.summary is None or is_share or is_count):
             raise ValueError(
-                f"summary is {self.summary!r}. Give a share of the variance, such as 0.95, or None."
+                f"summary is {self.summary!r}. Give a share of the variance, such as 0.95, a count, or None."
             )
         if isinstance(self.local, str) and self.local not in ("lasso", "all"):
             raise ValueError(f'local is {self.local!r}. Use "lasso", "all", a selector or None.')
@@ -136,7 +157,21 @@ class BlockFusion(TransformerMixin, BaseEstimator):
         return np.array([s if isinstance(s, str) else names[s] for s in self._sources], dtype=object)
 
     def findings(self) -> dict[str, Any]:
-        return {"selected": self.support_.astype(np.float32)} if self.selectors_ else {}
+        """What the stage did to each block, and which columns it selected."""
+        blocks = {
+            name: counts
+            | {
+                "selector": type(self.selectors_[name]).__name__ if name in self.selectors_ else None,
+                "selected": len(self.local_.get(name, ())),
+                "components": len(self.summary_.get(name, ())),
+            }
+            for name, counts in self._counts.items()
+        }
+        found: dict[str, Any] = {"scaling": self.scaling, "variance": self.summary, "blocks": blocks}
+        for selector in self.selectors_.values():
+            if isinstance(selector, LassoSelector):
+                found["lasso_folds"] = selector.fold_coef_.shape[1]
+        return found | ({"selected": self.support_.astype(np.float32)} if self.selectors_ else {})
 
     def freeze(self) -> Form:
         return self.form_

@@ -36,31 +36,31 @@ def lasso_paths(X: NDArray, Y: NDArray, subsets: NDArray[np.bool_], alphas: NDAr
     """Yield the solutions at each of `alphas`. `subsets` is (rows, subsets), true where a row is fitted."""
     by_column = np.ascontiguousarray((X - X.mean(axis=0)).T)
     screen = by_column.astype(np.float32)  # half the memory to stream at each check
-    problems = [_Problem(by_column, Y, rows) for rows in subsets.T]
+    problems = [_WorkingSet(by_column, Y, rows) for rows in subsets.T]
     share = (subsets / subsets.sum(axis=0))[:, :, None]
     step = _gather(by_column, problems)
-    pull = _pull(screen, (Y[:, None] - step.predictions) * share)
+    norms = _gradient_norms(screen, (Y[:, None] - step.predictions) * share)
     for alpha in alphas:
         pending = [True] * len(problems)
-        for problem, strength in zip(problems, pull, strict=True):
-            problem.prune(strength)
-            problem.admit(strength, 0.95 * alpha)  # those about to enter, which saves most second rounds
+        for problem, own in zip(problems, norms, strict=True):
+            problem.prune(own)
+            problem.admit(own, 0.95 * alpha)  # those about to enter, which saves most second rounds
         while any(pending):
             for index in np.flatnonzero(pending):
                 problems[index].solve(alpha)
             step = _gather(by_column, problems)
             if all(len(problem.columns) == len(by_column) for problem in problems):
                 break
-            pull = _pull(screen, (Y[:, None] - step.predictions) * share)
-            # A column that pulls no harder than one inside the set leaves the duality gap as it is.
+            norms = _gradient_norms(screen, (Y[:, None] - step.predictions) * share)
+            # A column whose gradient is no larger than one inside the set leaves the duality gap as it is.
             pending = [
-                problem.admit(strength, strength[problem.columns].max(initial=alpha))
-                for problem, strength in zip(problems, pull, strict=True)
+                problem.admit(own, own[problem.columns].max(initial=alpha))
+                for problem, own in zip(problems, norms, strict=True)
             ]
         yield step
 
 
-class _Problem:
+class _WorkingSet:
     """One subset's working set, with its centred Gram matrix and present weights."""
 
     def __init__(self, by_column: NDArray, Y: NDArray, rows: NDArray[np.bool_]) -> None:
@@ -74,11 +74,11 @@ class _Problem:
         self.moment = np.empty((0, Y.shape[1]))
         self.weights = np.empty((0, Y.shape[1]))
 
-    def prune(self, pull: NDArray) -> None:
-        """Keep the set small: once idle columns abound, only those that pull hardest stay."""
+    def prune(self, norms: NDArray) -> None:
+        """Keep the set small: once idle columns abound, only those with the largest gradients stay."""
         idle = np.flatnonzero(~self.weights.any(axis=1))
         if len(idle) > 3 * NEW_COLUMNS:
-            weakest = idle[np.argsort(pull[self.columns[idle]], kind="stable")[:-NEW_COLUMNS]]
+            weakest = idle[np.argsort(norms[self.columns[idle]], kind="stable")[:-NEW_COLUMNS]]
             kept = np.delete(np.arange(len(self.columns)), weakest)
             self.columns, self.means, self.gram = (
                 self.columns[kept],
@@ -87,13 +87,13 @@ class _Problem:
             )
             self.moment, self.weights = self.moment[kept], self.weights[kept]
 
-    def admit(self, pull: NDArray, limit: float) -> bool:
-        """Add the columns that pull on the residual harder than `limit`, and say if there were any."""
-        outside = pull > limit
+    def admit(self, norms: NDArray, limit: float) -> bool:
+        """Add the columns whose gradient exceeds `limit`, and say if there were any."""
+        outside = norms > limit
         outside[self.columns] = False
         new = np.flatnonzero(outside)
         if len(new):
-            self._extend(new[np.argsort(-pull[new], kind="stable")[:NEW_COLUMNS]])
+            self._extend(new[np.argsort(-norms[new], kind="stable")[:NEW_COLUMNS]])
         return bool(len(new))
 
     def _extend(self, new: NDArray[np.intp]) -> None:
@@ -112,11 +112,11 @@ class _Problem:
 
     def solve(self, alpha: float) -> None:
         if len(self.columns):
-            pull = np.ascontiguousarray((self.moment - self.gram @ self.weights).T)
-            _descend(self.gram, self.moment, self.weights, pull, alpha, self.variance)
+            gradient = np.ascontiguousarray((self.moment - self.gram @ self.weights).T)
+            _descend(self.gram, self.moment, self.weights, gradient, alpha, self.variance)
 
 
-def _gather(by_column: NDArray, problems: list[_Problem]) -> Step:
+def _gather(by_column: NDArray, problems: list[_WorkingSet]) -> Step:
     used = [problem.weights.any(axis=1) for problem in problems]
     columns = np.unique(np.concatenate([p.columns[mask] for p, mask in zip(problems, used, strict=True)]))
     intercepts = np.array([p.target_mean - p.means @ p.weights for p in problems])
@@ -126,7 +126,7 @@ def _gather(by_column: NDArray, problems: list[_Problem]) -> Step:
     return Step(columns, weights, np.tensordot(by_column[columns].T, weights, 1) + intercepts)
 
 
-def _pull(screen: NDArray[np.float32], residuals: NDArray) -> NDArray[np.float32]:
+def _gradient_norms(screen: NDArray[np.float32], residuals: NDArray) -> NDArray[np.float32]:
     """The length of each column's gradient, as (subsets, columns)."""
     gradient = np.tensordot(screen, residuals.astype(np.float32), 1)
     return np.sqrt(np.einsum("cst,cst->sc", gradient, gradient, order="C"))
@@ -134,37 +134,37 @@ def _pull(screen: NDArray[np.float32], residuals: NDArray) -> NDArray[np.float32
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _descend(
-    gram: NDArray, moment: NDArray, weights: NDArray, pull: NDArray, alpha: float, variance: float
+    gram: NDArray, moment: NDArray, weights: NDArray, gradient: NDArray, alpha: float, variance: float
 ) -> None:
-    """Update `weights` and `pull`, the negative gradient as (targets, columns), to convergence."""
+    """Update `weights` and the negative `gradient`, which is (targets, columns), to convergence."""
     size, targets = weights.shape
     for sweep in range(MAX_SWEEPS):
-        if sweep % 5 == 0 and _gap(moment, weights, pull, alpha, variance) <= TOLERANCE * variance / 2:
+        if sweep % 5 == 0 and _gap(moment, weights, gradient, alpha, variance) <= TOLERANCE * variance / 2:
             return
         for j in range(size):
             length = 0.0
             for t in range(targets):
-                length += (pull[t, j] + gram[j, j] * weights[j, t]) ** 2
+                length += (gradient[t, j] + gram[j, j] * weights[j, t]) ** 2
             shrink = (1 - alpha / np.sqrt(length)) / gram[j, j] if length > alpha * alpha else 0.0
             for t in range(targets):
-                change = shrink * (pull[t, j] + gram[j, j] * weights[j, t]) - weights[j, t]
+                change = shrink * (gradient[t, j] + gram[j, j] * weights[j, t]) - weights[j, t]
                 if change != 0:
                     weights[j, t] += change
                     for k in range(size):
-                        pull[t, k] -= change * gram[j, k]
+                        gradient[t, k] -= change * gram[j, k]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _gap(moment: NDArray, weights: NDArray, pull: NDArray, alpha: float, variance: float) -> float:
+def _gap(moment: NDArray, weights: NDArray, gradient: NDArray, alpha: float, variance: float) -> float:
     """The duality gap, with the rescaled residual as the dual point."""
     penalty = strongest = explained = along = 0.0
     for j in range(weights.shape[0]):
         length = strength = 0.0
         for t in range(weights.shape[1]):
             length += weights[j, t] ** 2
-            strength += pull[t, j] ** 2
+            strength += gradient[t, j] ** 2
             explained += weights[j, t] * moment[j, t]
-            along += weights[j, t] * pull[t, j]
+            along += weights[j, t] * gradient[t, j]
         penalty += np.sqrt(length)
         strongest = max(strongest, strength)
     scale = alpha / max(alpha, np.sqrt(strongest))

@@ -1,12 +1,24 @@
-"""Scores of one set of predictions.
+"""Scores of predicted classes.
 
-They equal scikit-learn's. They are computed here, all from one confusion matrix and one sort, because an
-interval needs every score about eighty times over.
+They equal scikit-learn's. They are computed here because an interval needs each row's influence on them.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+
+from lungfeat.learn.scores import (
+    CORRELATION,
+    NON_NEGATIVE,
+    Score,
+    average,
+    average_precision,
+    calibration_scores,
+    concordance,
+    mean_of,
+    roc_area,
+)
 
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 LABELS = {
@@ -17,7 +29,8 @@ LABELS = {
     "balanced_accuracy": "Balanced accuracy",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
-    "precision": "Precision",
+    "precision": "Precision (PPV)",
+    "npv": "Negative predictive value",
     "f1": "F1",
     "macro_f1": "F1, macro",
     "weighted_f1": "F1, weighted",
@@ -30,35 +43,79 @@ LABELS = {
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
 }
-PER_CLASS = ("auc", "pr_auc", "sensitivity", "specificity", "precision", "f1")
+PER_CLASS = ("auc", "pr_auc", "sensitivity", "specificity", "precision", "npv", "f1")
 LOSSES = ("hamming_loss", "brier", "log_loss")
 
 
 def score_predictions(
     y: NDArray, probability: NDArray, predicted: NDArray, cell: NDArray | None = None
 ) -> dict[str, float]:
-    """Every score in LABELS, and each of PER_CLASS as "name/class code". NaN where one is undefined.
+    """The values of `class_scores`."""
+    return {name: score.value for name, score in class_scores(y, probability, predicted, cell).items()}
+
+
+def class_scores(
+    y: NDArray, probability: NDArray, predicted: NDArray, cell: NDArray | None = None
+) -> dict[str, Score]:
+    """Every score in LABELS, and each of PER_CLASS as "name/class code".
 
     Of two classes, class 1 is the positive one. For more, scores of one class are averaged over the classes.
     With `cell`, "auc" ranks a row only against rows of its own cell, such as its fold.
     """
     count = probability.shape[1]
-    scores = confusion_metrics(confusion(y, predicted, count))
-    areas = np.array([curve_areas(y == code, probability[:, code]) for code in range(count)])
-    scores |= _by_class("auc", areas[:, 0]) | _by_class("pr_auc", areas[:, 1])
-    scores["pooled_auc"] = scores["auc"]
-    if cell is not None:
-        scores |= _by_class(
-            "auc", np.array([matched_auc(y == k, probability[:, k], cell) for k in range(count)])
-        )
-    squares = ((probability - np.eye(count)[y]) ** 2).sum(axis=1).mean()
-    fits = np.array([calibration(y == code, probability[:, code]) for code in scored_classes(count)])
-    return scores | {
-        "brier": float(squares / 2 if count == 2 else squares),
-        "log_loss": float(-np.log(np.maximum(probability[np.arange(len(y)), y], LEAST_PROBABILITY)).mean()),
-        "calibration_slope": defined_mean(fits[:, 0]),
-        "calibration_intercept": defined_mean(fits[:, 1]),
+    scored, against_rest = scored_classes(count), [(y == k, probability[:, k]) for k in range(count)]
+    scores = _decision_scores(y, predicted, count)
+    areas = {
+        "auc": [roc_area(*pair, cell) for pair in against_rest],
+        "pr_auc": [average_precision(*pair) for pair in against_rest],
     }
+    for name, each in areas.items():
+        scores[name] = average([each[k] for k in scored])
+        scores |= {f"{name}/{code}": area for code, area in enumerate(each)}
+    slopes, intercepts = zip(*(calibration_scores(*against_rest[k]) for k in scored), strict=True)
+    return scores | {
+        "pooled_auc": average([roc_area(*against_rest[k]) for k in scored]),
+        **probability_scores(y, probability),
+        "calibration_slope": average(slopes),
+        "calibration_intercept": average(intercepts),
+    }
+
+
+def probability_scores(y: NDArray, probability: NDArray) -> dict[str, Score]:
+    count = probability.shape[1]
+    squares = ((probability - np.eye(count)[y]) ** 2).sum(axis=1)
+    right = np.maximum(probability[np.arange(len(y)), y], LEAST_PROBABILITY)
+    return {
+        "brier": mean_of(squares / 2 if count == 2 else squares, NON_NEGATIVE),
+        "log_loss": mean_of(-np.log(right), NON_NEGATIVE),
+    }
+
+
+def _decision_scores(y: NDArray, predicted: NDArray, count: int) -> dict[str, Score]:
+    scores = confusion_scores(confusion_metrics, y, predicted, count)
+    denominators = dict.fromkeys(("accuracy", "hamming_loss"), np.ones(len(y), dtype=bool))
+    for code in range(count):
+        own = {"sensitivity": y == code, "specificity": y != code}
+        own |= {"precision": predicted == code, "npv": predicted != code}
+        denominators |= {f"{name}/{code}": rows for name, rows in own.items()}
+    if count == 2:
+        denominators |= own
+    scores["mcc"] = scores["mcc"]._replace(bounds=CORRELATION)
+    return {name: score._replace(denominator=denominators.get(name)) for name, score in scores.items()}
+
+
+def confusion_scores(
+    metrics: Callable[[NDArray], dict[str, float]], y: NDArray, predicted: NDArray, count: int
+) -> dict[str, Score]:
+    """`metrics` of the confusion matrix. A row's influence is their derivative in its own entry."""
+    matrix, step = confusion(y, predicted, count), 1e-5
+    values = metrics(matrix)
+    entries, entry = np.unique(y * count + predicted, return_inverse=True)
+    nudged = [metrics(matrix + step * (np.arange(count**2) == at).reshape(count, count)) for at in entries]
+    slopes = np.nan_to_num(
+        [[(each[name] - value) / step for each in nudged] for name, value in values.items()]
+    )
+    return {name: Score(values[name], slope[entry]) for name, slope in zip(values, slopes, strict=True)}
 
 
 def decide(probability: NDArray, threshold: float = 0.5) -> NDArray[np.intp]:
@@ -84,7 +141,9 @@ def confusion_metrics(matrix: NDArray) -> dict[str, float]:
     right, actual, called, total = np.diag(matrix), matrix.sum(axis=1), matrix.sum(axis=0), matrix.sum()
     with np.errstate(invalid="ignore"):
         sensitivity, f1 = right / actual, 2 * right / (actual + called)
-        specificity = (total - actual - called + right) / (total - actual)
+        true_negatives = total - actual - called + right
+        specificity = true_negatives / (total - actual)
+        npv = np.where(called < total, true_negatives / np.maximum(total - called, 1e-300), np.nan)
         precision = np.where(actual + called > 0, right / np.maximum(called, 1e-300), np.nan)
         jaccard = right / (actual + called - right)
     spread = np.sqrt((total**2 - called @ called) * (total**2 - actual @ actual))
@@ -99,7 +158,7 @@ def confusion_metrics(matrix: NDArray) -> dict[str, float]:
         "hamming_loss": 1 - right.sum() / total,
     }
     named = {"sensitivity": sensitivity, "specificity": specificity, "precision": precision, "f1": f1}
-    for name, values in named.items():
+    for name, values in (named | {"npv": npv}).items():
         scores |= _by_class(name, values)
     return {name: float(value) for name, value in scores.items()}
 
@@ -118,50 +177,16 @@ def curve_counts(truth: NDArray[np.bool_], score: NDArray) -> tuple[NDArray, NDA
     """True and false positives at each distinct cut-off, from calling no row positive to calling all."""
     order = np.argsort(-score)
     ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)
-    hits = np.cumsum(truth[order])[ends]
-    return np.append(0, hits), np.append(0, ends + 1 - hits)
+    true_positives = np.cumsum(truth[order])[ends]
+    return np.append(0, true_positives), np.append(0, ends + 1 - true_positives)
 
 
 def curve_areas(truth: NDArray[np.bool_], score: NDArray) -> tuple[float, float]:
     """The area under the ROC curve, and the average precision."""
-    if truth.all() or not truth.any():
-        return np.nan, np.nan
-    hits, alarms = curve_counts(truth, score)
-    roc = np.diff(alarms) @ (hits[1:] + hits[:-1]) / (2 * hits[-1] * alarms[-1])
-    return float(roc), float(np.diff(hits) @ (hits[1:] / (hits + alarms)[1:]) / hits[-1])
+    return concordance(~truth, score).value, average_precision(truth, score).value
 
 
 def calibration(truth: NDArray[np.bool_], probability: NDArray) -> tuple[float, float]:
-    """Cox's slope of the outcome on the log-odds, and the intercept with that slope held at 1."""
-    if truth.all() or not truth.any():
-        return np.nan, np.nan
-    odds, ones = logit(np.clip(probability, 1e-6, 1 - 1e-6)), np.ones((len(truth), 1))
-    intercept = _logistic_fit(ones, truth, odds)[0]
-    if odds[truth].min() >= odds[~truth].max() or odds[truth].max() <= odds[~truth].min():
-        return np.nan, intercept  # the classes do not overlap, so no slope is steep enough
-    return _logistic_fit(np.column_stack([odds - odds.mean(), ones]), truth, 0.0)[0], intercept
-
-
-def _logistic_fit(X: NDArray, truth: NDArray[np.bool_], offset: NDArray | float) -> NDArray[np.float64]:
-    """Newton's method, with steps kept short enough not to overshoot."""
-    beta = np.zeros(X.shape[1])
-    for _ in range(100):
-        fitted = expit(X @ beta + offset)
-        hessian = (X.T * (fitted * (1 - fitted))) @ X + 1e-12 * np.eye(len(beta))
-        step = np.linalg.solve(hessian, X.T @ (truth - fitted))
-        change = abs(X @ step).mean()
-        beta += step / max(1.0, change)
-        if change < 1e-5:
-            return beta
-    return np.full(len(beta), np.nan)
-
-
-def matched_auc(truth: NDArray[np.bool_], score: NDArray, cell: NDArray[np.intp]) -> float:
-    """The ROC area over only those pairs of a positive and a negative row that share a `cell`."""
-    start = cell * len(score)
-    keys = start + np.unique(score, return_inverse=True)[1]
-    negatives = np.sort(keys[~truth])
-    first, last = (np.searchsorted(negatives, start[truth] + offset) for offset in (0, len(score)))
-    beaten = (np.searchsorted(negatives, keys[truth]) + np.searchsorted(negatives, keys[truth], "right")) / 2
-    pairs = (last - first).sum()
-    return float((beaten - first).sum() / pairs) if pairs else np.nan
+    """The calibration slope and intercept."""
+    slope, intercept = calibration_scores(truth, probability)
+    return slope.value, intercept.value

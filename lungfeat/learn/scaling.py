@@ -56,7 +56,8 @@ def _deviation(X: NDArray, span: NDArray) -> NDArray[np.float64]:
 def fit_components(X: NDArray, share: float) -> Projection:
     """The fewest principal components that hold `share` of the variance, as ``PCA(share)`` finds them.
 
-    They come from the smaller Gram matrix, which on a wide block is many times faster than an SVD.
+    A `share` above 1 is their greatest number. They come from the smaller Gram matrix, which on a wide block
+    is many times faster than an SVD.
     """
     mean = X.mean(axis=0)
     centred = X - mean
@@ -64,7 +65,8 @@ def fit_components(X: NDArray, share: float) -> Projection:
     variances, vectors = eigh(centred @ centred.T if wide else centred.T @ centred, driver="evd")
     variances, vectors = variances[::-1], vectors[:, ::-1]
     rank = int((variances > 1e-12 * variances[0]).sum())
-    count = min(rank, int(np.searchsorted(np.cumsum(variances) / variances.sum(), share, side="right")) + 1)
+    held = np.cumsum(variances) / variances.sum()
+    count = min(rank, int(share if share > 1 else np.searchsorted(held, share, side="right") + 1))
     axes = (vectors[:, :count] / np.sqrt(variances[:count])).T @ centred if wide else vectors[:, :count].T
     axes = axes.astype(np.float32)  # these are most of a saved model's size
     axes *= np.sign(axes[np.arange(count), abs(axes).argmax(axis=1)])[:, None]

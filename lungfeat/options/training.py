@@ -1,5 +1,6 @@
 """The model and its evaluation, for `train` and for every study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -57,22 +58,53 @@ class Settings(OptionGroup):
     preset: Annotated[str | None, Option("paper: the published method, unchanged.", "NAME")] = None
     permutations: Annotated[int, Option("Shuffles of the labels for a permutation test.", "N")] = 0
     combat: Annotated[bool, Option("Harmonise by site or scanner, inside each fold.")] = False
-    threshold: Annotated[float | None, Option("Predict positive from this probability, not 0.5.", "P")] = None
+    protect: Annotated[
+        Sequence[str], Option("Predictors whose effect ComBat keeps, such as age.", "COLUMN")
+    ] = ()
+    threshold: Annotated[
+        float | None, Option("Predict positive from this probability, not from Youden's cut-off.", "P")
+    ] = None
+    sensitivity: Annotated[
+        float | None, Option("Learn the threshold that gives this sensitivity.", "SHARE")
+    ] = None
+    specificity: Annotated[
+        float | None, Option("Learn the threshold that gives this specificity.", "SHARE")
+    ] = None
+    horizon: Annotated[
+        Sequence[float], Option("Times at which to give survival, in --time's unit.", "TIME")
+    ] = ()
     jobs: Annotated[int | None, Option("Processes: one for each core by default.", "N", "-j")] = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.preset not in (None, "paper"):
             raise LungfeatError(
                 f"Unknown preset {self.preset!r}. Use paper, or leave it out for the default."
             )
-        if self.threshold is not None and not 0 < self.threshold < 1:
-            raise LungfeatError(f"--threshold is {self.threshold}. Give a probability between 0 and 1.")
+        for name, value in self.cutoff_options.items():
+            if not 0 < value < 1:
+                raise LungfeatError(f"--{name} is {value}. Give a number between 0 and 1, such as 0.9.")
+        if len(self.cutoff_options) > 1:
+            raise LungfeatError(
+                f"--{' and --'.join(self.cutoff_options)} each set the threshold. Give one of them."
+            )
+        if self.protect and not self.combat:
+            raise LungfeatError("--protect names the covariates of --combat. Add that, or leave it out.")
         if self.permutations < 0 or (self.permutations and not self.design.evaluates):
             raise LungfeatError(
                 "--permutations takes a count, such as 99, and needs folds: leave out --cv 0."
             )
         if self.jobs is not None and self.jobs < 1:
             raise LungfeatError(f"--jobs is {self.jobs}. Give 1 or more.")
+
+    @property
+    def cutoff_options(self) -> dict[str, float]:
+        given = {
+            "threshold": self.threshold,
+            "sensitivity": self.sensitivity,
+            "specificity": self.specificity,
+        }
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def seed(self) -> int:

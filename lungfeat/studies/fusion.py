@@ -20,9 +20,10 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.batches import harmoniser
 from lungfeat.evaluation.crossvalidation import Problem, fit_quietly
 from lungfeat.evaluation.design import Split
-from lungfeat.evaluation.experiment import Experiment, harmoniser
+from lungfeat.evaluation.experiment import Experiment
 from lungfeat.evaluation.models import block_positions, paper_mlp
 from lungfeat.evaluation.parallel import run_tasks
 from lungfeat.evaluation.scored import Fold, Scored
@@ -89,7 +90,7 @@ def run_grid(experiment: Experiment, blocks: Sequence[str], classifiers: Sequenc
     positions = {
         name: columns for name, columns in block_positions(experiment.dataset).items() if name in blocks
     }
-    combat = harmoniser(experiment.dataset) if experiment.batches else None
+    combat = harmoniser(experiment.dataset, settings.protect) if experiment.batches else None
     training = [split.train for split in splits] + [np.arange(len(problem.y))] * audit
     tasks = [(problem, rows, positions, combat, settings.seed) for rows in training]
     parts = run_tasks(_fit_parts, tasks, "Fitting the blocks", settings.jobs)

@@ -7,8 +7,9 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.batches import harmoniser
 from lungfeat.evaluation.crossvalidation import evaluate
-from lungfeat.evaluation.experiment import LOGISTIC, Experiment, harmoniser
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.evaluation.models import block_positions, logistic_baseline, ridge_logistic
 from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.ensembles import Arm, Contest
@@ -104,7 +105,7 @@ class Recipe:
         """Score further models on the experiment's rows, for a side table."""
         model: Any = Contest(arms, list(arms[0].learners)[:1], random_state=self.seed)
         if experiment.batches:
-            model = make_pipeline(harmoniser(self.dataset), model)
+            model = make_pipeline(harmoniser(self.dataset, self.settings.protect), model)
         scored = evaluate(
             {DELIVERED: model}, replace(experiment.problem, shuffle={}), design, self.settings.jobs
         )

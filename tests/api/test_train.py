@@ -38,7 +38,7 @@ def model(tmp_path_factory):
 def test_metrics_are_those_of_the_saved_held_out_predictions(model):
     metrics = json.loads((model.path / "metrics.json").read_text(), parse_constant=pytest.fail)
     held_out = pd.read_csv(model.path / "tables" / "out_of_fold.csv").groupby("repeat")
-    assert metrics == model.metrics and (metrics["positive"], metrics["threshold"]) == ("yes", 0.5)
+    assert metrics == model.metrics and metrics["positive"] == "yes"
     assert metrics["accuracy"] == pytest.approx(
         np.mean([accuracy_score(r.label, r.prediction) for _, r in held_out])
     )
@@ -51,6 +51,7 @@ def test_metrics_are_those_of_the_saved_held_out_predictions(model):
         "Fusion",
         "Logistic regression",
         "Ridge logistic",
+        "Gradient boosting",
         "lab alone",
         "clinical alone",
         "Site alone",
@@ -83,7 +84,9 @@ def test_predictions_follow_the_input_rows_whatever_the_columns_order(model, tmp
     mixed = lungfeat.predict(model, table=new.iloc[::-1, ::-1].assign(extra=1), output=tmp_path / "out.csv")
     assert list(plain.columns[:4]) == ["id", "prediction", "probability", "status"]
     np.testing.assert_allclose(plain["probability"], mixed["probability"][::-1])
-    assert list(plain["prediction"]) == list(np.where(plain["probability"] >= 0.5, "yes", "no"))
+    assert list(plain["prediction"]) == list(
+        np.where(plain["probability"] >= model.metrics["threshold"], "yes", "no")
+    )
     assert list(pd.read_csv(tmp_path / "out.csv")["id"]) == list(new["id"][::-1])
 
 
@@ -151,16 +154,37 @@ def test_combat_removes_a_site_effect_that_passes_for_signal(tmp_path):
         lungfeat.predict(tmp_path / "combat", table=table.drop(columns="hospital"))
 
 
+def test_combat_adapts_to_a_site_that_it_was_not_trained_on(tmp_path):
+    rng = np.random.default_rng(0)
+    site, y = np.repeat(np.arange(4), 80), rng.random(320) < 0.4
+    table = pd.DataFrame(rng.normal(size=(320, 8)) + 0.6 * y[:, None] + np.array([-2, 0, 2, 5])[site, None])
+    table = table.add_prefix("f").assign(ill=y, hospital=np.array(list("ABCD"))[site])
+    options = {"label": "ill", "site": "hospital", "combat": True, "leave_site_out": True}
+    metrics = lungfeat.train(table=table[:240], test_table=table[240:], output=tmp_path, **options).metrics
+    assert metrics["brier"] < 0.18 and metrics["external"]["brier"] < 0.18
+    again = lungfeat.predict(tmp_path, table=table[240:], explain=True)
+    saved = pd.read_csv(tmp_path / "tables" / "external_predictions.csv")
+    np.testing.assert_allclose(again["probability"], saved["probability"], atol=1e-9)
+    assert again["warning"].str.contains("harmonised on this table's rows").all()
+    assert lungfeat.predict(tmp_path, table=table[310:])["warning"].str.contains("not harmonised").all()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"preset": "best"}, "Unknown preset"),
-        ({"folds": 3}, "Unknown option folds"),
-        ({"threshold": 50}, "--threshold"),
-        ({"combat": True}, "--site"),
-        ({"leave_site_out": True}, "--site"),
-        ({"tlc": "lab_0"}, "--tlc needs a run"),
-        ({"cv": 0, "permutations": 9}, "--permutations"),
+        ({"sensitivity": 90}, "sensitivity` is 90"),
+        ({"sensitivity": 0.9, "threshold": 0.3}, "Give one of them"),
+        ({"protect": "lab_0"}, "covariates of `combat"),
+        ({"combat": True, "site": "hospital", "protect": "outcome"}, "would leak"),
+        ({"combat": True, "site": "id"}, "can adjust nothing"),
+        ({"combat": True, "site": "hospital", "drop": ("pft_*", "lab_*", "<*", "=*")}, "can adjust nothing"),
+        ({"horizon": 365}, "is for survival"),
+        ({"threshold": 50}, "threshold` is 50"),
+        ({"combat": True}, "`site`"),
+        ({"leave_site_out": True}, "`site`"),
+        ({"tlc": "lab_0"}, "tlc` needs a run"),
+        ({"cv": 0, "permutations": 9}, "`permutations`"),
     ],
 )
 def test_bad_options_are_named_and_nothing_is_written(options, message, tmp_path):

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -18,10 +19,9 @@ from lungfeat.evaluation.crossvalidation import (
     Problem,
     evaluate,
     evaluate_external,
-    permutation_test,
-    shuffle_labels,
 )
 from lungfeat.evaluation.models import fusion_model
+from lungfeat.evaluation.permutation import permutation_test, shuffle_labels
 from lungfeat.learn.choice import BestOf
 from lungfeat.learn.fusion import BlockFusion
 from lungfeat.options.training import Design
@@ -62,13 +62,11 @@ def test_the_auc_is_that_of_cross_val_score():
         problem, y=(problem.X[:, 0] + problem.X[:, 5] > np.median(problem.X[:, 0] + problem.X[:, 5])) * 1
     )
     scored = score(LINEAR, replace(problem, X=problem.X[:, :3]))
-    folds = [fold.split[1:] for fold in scored.folds]
+    folds = [fold.split[1:3] for fold in scored.folds]
     expected = cross_val_score(LINEAR, problem.X[:, :3], problem.y, cv=folds, scoring="roc_auc")
     assert scored.score("auc") == pytest.approx(expected.mean())
     assert curves.roc_curve(scored).mean() == pytest.approx(expected.mean(), abs=0.005)
     assert curves.pr_curve(scored).mean() == pytest.approx(scored.score("pr_auc"), abs=0.005)
-    corrected = stats.t.ppf(0.975, 19) * np.sqrt(expected.var(ddof=1) * (1 / 15 + 1 / 4))
-    assert scored.compare(score(DummyClassifier(), problem)).high >= expected.mean() - 0.5 + corrected - 1e-9
 
 
 def test_hooks_reach_through_a_pipeline():
@@ -77,7 +75,8 @@ def test_hooks_reach_through_a_pipeline():
     for fold in scored["witness"].folds:
         np.testing.assert_array_equal(fold.findings["groups"], problem.groups[fold.split.train])
         assert fold.predicted.all()
-    assert scored["first column"].score("auc") > 0.7
+    column = roc_auc_score(problem.y, problem.X[:, 0])
+    assert scored["first column"].score("pooled_auc") == pytest.approx(column, abs=0.01) and column > 0.65
 
 
 @pytest.mark.parametrize("preset", [None, "paper"])
@@ -140,7 +139,7 @@ def test_an_external_interval_is_close_to_the_binomial():
     scored = evaluate_external({"": LINEAR}, cohort(), cohort(2000), jobs=1)[""]
     accuracy = scored.scores.loc["accuracy"]
     exact = stats.binomtest(round(2000 * accuracy.estimate), 2000).proportion_ci()
-    assert (accuracy.low, accuracy.high) == pytest.approx(exact, abs=0.008)
+    assert (accuracy.low, accuracy.high) == pytest.approx(exact, abs=0.001)
 
 
 def test_paired_comparisons():

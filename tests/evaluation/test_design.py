@@ -68,3 +68,9 @@ def test_a_patient_seen_at_the_tested_site_is_not_trained_on():
 def test_impossible_designs_name_their_option(options):
     with pytest.raises(LungfeatError, match=f"--{next(iter(options))}"):
         Design(**options)
+
+
+def test_neighbouring_seeds_share_no_folds():
+    y = np.arange(100) % 2
+    first, second = ({tuple(s.test) for s in make_splits(Design(seed=k), y, np.arange(100))} for k in (0, 1))
+    assert len(first | second) == 30

@@ -10,11 +10,11 @@ from lungfeat.evaluation import parallel
 KILLED = """
 import os, time
 from lungfeat.evaluation import parallel
-parallel.FIRST_LOOK_S = parallel.WORTH_WORKERS_S = 0
+parallel.WITHOUT_WORKERS_S = 0
 def work(seconds):
     os.write(1, b"%d\\n" % os.getpid())
     time.sleep(seconds)
-parallel.run_tasks(work, [(0,), (100,), (100,)], "", jobs=2)
+parallel.run_tasks(work, [(100,), (100,)], "", jobs=2)
 """
 
 
@@ -23,18 +23,17 @@ def test_quick_work_starts_no_workers():
 
 
 def test_long_work_moves_to_single_threaded_workers_in_order(monkeypatch):
-    monkeypatch.setattr(parallel, "FIRST_LOOK_S", 0)
-    monkeypatch.setattr(parallel, "WORTH_WORKERS_S", 0)
+    monkeypatch.setattr(parallel, "WITHOUT_WORKERS_S", 0)
     work = lambda n: (n, os.getpid(), os.environ.get("OPENBLAS_NUM_THREADS"))  # noqa: E731
     numbers, pids, threads = zip(*parallel.run_tasks(work, [(n,) for n in range(6)], "", jobs=2), strict=True)
-    assert numbers == tuple(range(6)) and os.getpid() not in pids[1:] and set(threads[1:]) == {"1"}
+    assert numbers == tuple(range(6)) and os.getpid() not in pids and set(threads) == {"1"}
 
 
 def test_workers_end_with_a_killed_command():
     with subprocess.Popen(
         [sys.executable, "-c", KILLED], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as command:
-        workers = [psutil.Process(int(command.stdout.readline())) for _ in range(3)][1:]
+        workers = [psutil.Process(int(command.stdout.readline())) for _ in range(2)]
         command.kill()
     deadline = time.monotonic() + 30
     while running(workers) and time.monotonic() < deadline:

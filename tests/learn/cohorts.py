@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 PAPER_WIDTHS = {"pft": 11, "radiomics": 1316, "cnn": 13824}
 
@@ -36,3 +37,29 @@ def as_table(X, y, blocks):
     names = [f"{name}_{index}" for name, positions in blocks.items() for index in range(len(positions))]
     labels = pd.DataFrame({"id": [f"P{row:04}" for row in range(len(y))], "outcome": y})
     return pd.concat([labels, pd.DataFrame(X, columns=names)], axis=1)
+
+
+def shifted_cohort(n, shifts, seed, share=0.37):
+    """Independent normal columns, whose means are higher by `shifts` in the positive class."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(n) < share) * 1
+    return rng.normal(size=(n, len(shifts))) + np.outer(y, shifts), y
+
+
+class MeanDifference(ClassifierMixin, BaseEstimator):
+    """A very cheap learner, on the first `width` columns, for simulations of many cohorts."""
+
+    def __init__(self, width=None):
+        self.width = width
+
+    def fit(self, X, y):
+        negative, positive = (X[y == code, : self.width].mean(axis=0) for code in (0, 1))
+        self.classes_, self.coef_, self.middle_ = np.arange(2), positive - negative, (positive + negative) / 2
+        return self
+
+    def predict_proba(self, X):
+        return expit(np.outer((X[:, : self.width] - self.middle_) @ self.coef_, [-1, 1]))
+
+    def true_auc(self, shifts):
+        """On all the patients that `shifted_cohort` could draw."""
+        return ndtr(self.coef_ @ shifts[: self.width] / np.linalg.norm(self.coef_) / 2**0.5)

@@ -3,10 +3,12 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedKFold
 
 from lungfeat.evaluation.crossvalidation import evaluate
 from lungfeat.evaluation.models import block_positions, fusion_model, logistic_baseline, ridge_logistic
 from lungfeat.learn.classifier import FusionClassifier
+from lungfeat.learn.lasso import LassoSelector
 from lungfeat.learn.metrics import calibration
 from lungfeat.options.data import DataOptions
 from lungfeat.options.training import Design
@@ -85,3 +87,37 @@ def test_it_matches_ridge_logistic_on_real_radiomics():
         )
         gains.append(scored["ours"].score("auc") - scored["ridge"].score("auc"))
     assert np.mean(gains) > -0.005
+
+
+BENDS = {
+    "U": (lambda X: 1.2 * (X[:, 0] ** 2 - 1) + 0.8 * X[:, 1], 10, [(0, 0)]),
+    "U among many": (lambda X: 1.2 * (X[:, 0] ** 2 - 1) + 0.8 * X[:, 1], 400, [(0, 0)]),
+    "interaction alone": (lambda X: 2 * X[:, 2] * X[:, 5], 10, [(2, 5)]),
+    "line": (lambda X: X[:, 0] + X[:, 1], 10, []),
+}
+
+
+@pytest.mark.parametrize(("log_odds", "width", "terms"), BENDS.values(), ids=BENDS)
+def test_it_bends_where_the_risk_does_and_nowhere_else(log_odds, width, terms):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, width))
+    y, model = rng.random(5000) < expit(log_odds(X)), FusionClassifier()
+    assert new_auc(model, X, y, 800) > roc_auc_score(y[800:], log_odds(X)[800:]) - 0.02
+    assert model.products_ == terms
+
+
+@pytest.mark.parametrize(
+    "cv", [StratifiedKFold(4), GroupKFold(4), GroupShuffleSplit(4, random_state=0)], ids=str
+)
+def test_a_splitter_serves_as_cv(cv):
+    X, y, _ = fusion_cohort(200, {"pft": 8}, signal=2)
+    groups = None if isinstance(cv, StratifiedKFold) else np.arange(200) // 2
+    model = FusionClassifier(cv=cv).fit(X, y, groups)
+    assert model.findings()["lasso_folds"] == 4 and model.score(X, y) > 0.75
+    assert LassoSelector(cv).fit(X, y, groups).get_support()[:2].all()
+
+
+def test_a_splitter_that_parts_a_patient_is_refused():
+    X, y, _ = fusion_cohort(60, {"pft": 8})
+    with pytest.raises(ValueError, match="parts a group"):
+        FusionClassifier(cv=StratifiedKFold(3)).fit(X, y, np.arange(60) % 30)

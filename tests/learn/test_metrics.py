@@ -7,7 +7,8 @@ from scipy.special import logit, softmax
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 
-from lungfeat.learn.metrics import calibration, confusion_metrics, decide, matched_auc, score_predictions
+from lungfeat.learn.metrics import calibration, confusion_metrics, decide, score_predictions
+from lungfeat.learn.scores import roc_area
 from lungfeat.learn.stats import chi_square, odds_ratio
 from tests.realdata import data_file
 
@@ -46,6 +47,7 @@ def test_scores_are_scikit_learns(classes):
         "brier": sum(sk.brier_score_loss(hot[:, k], probability[:, k]) for k in range(classes)[shown]),
         "log_loss": sk.log_loss(y, probability),
         "specificity/0": sk.recall_score(y != 0, called != 0),
+        "npv/0": sk.precision_score(y != 0, called != 0),
         "f1/0": sk.f1_score(y == 0, called == 0),
     }
     scores = score_predictions(y, probability, called)
@@ -65,8 +67,8 @@ def test_the_matched_area_is_mann_whitneys_within_cells():
     expected = sum(stats.mannwhitneyu(*pair).statistic for pair in pairs) / sum(
         len(a) * len(b) for a, b in pairs
     )
-    assert matched_auc(truth, score, cell) == pytest.approx(expected)
-    assert np.isnan(matched_auc(truth, score, y))
+    assert roc_area(truth, score, cell).value == pytest.approx(expected)
+    assert np.isnan(roc_area(truth, score, y).value)
 
 
 def test_calibration_is_a_logistic_regression_on_the_log_odds():

@@ -8,14 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from lungfeat.errors import LungfeatError
 from lungfeat.evaluation.models import ridge_logistic
@@ -57,8 +54,7 @@ def edit_manifest(folder, old, new):
         FusionClassifier(cv=3),
         ridge_logistic(),
         make_pipeline(BlockFusion(), MLPClassifier((5, 3), "tanh", max_iter=5)),
-        make_pipeline(SimpleImputer(), MinMaxScaler(), SelectKBest(k=2), LinearDiscriminantAnalysis()),
-        make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression()),
+        make_pipeline(BlockFusion(local="all"), SelectKBest(k=2), LogisticRegression()),
     ],
 )
 def test_a_reloaded_model_predicts_as_the_estimator(estimator, classes, tmp_path):

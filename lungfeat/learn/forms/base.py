@@ -24,6 +24,10 @@ class Form:
         """Further results to list beside the probabilities, such as a score's points."""
         return {}
 
+    def adapted(self, X: NDArray) -> "Form":
+        """The form to use for these new rows. Only ComBat differs, as it measures a new site on them."""
+        return self
+
 
 FormType = TypeVar("FormType", bound=type[Form])
 Freezer = Callable[[Any], Form]

@@ -26,6 +26,9 @@ class Chain(Form):
     def extras(self, X: NDArray) -> dict[str, NDArray]:
         return self.steps[-1].extras(Chain(self.steps[:-1]).apply(X)) if self.steps else {}
 
+    def adapted(self, X: NDArray) -> Form:
+        return Chain((self.steps[0].adapted(X), *self.steps[1:])) if self.steps else self
+
 
 @stored("beside")
 @dataclass(frozen=True, eq=False)
@@ -92,10 +95,21 @@ class Projection(Form):
         return (X - self.mean) @ self.axes.astype(np.float64)
 
 
-@stored("network")
+@stored("products")
 @dataclass(frozen=True, eq=False)
-class Network(Form):
-    """A multi-layer perceptron. With one layer it is a logistic regression."""
+class Products(Form):
+    """For each term, the product of the columns that it lists."""
+
+    terms: tuple[tuple[int, ...], ...]
+
+    def apply(self, X: NDArray) -> NDArray:
+        return np.column_stack([X[:, list(term)].prod(axis=1) for term in self.terms])
+
+
+@stored("layers")
+@dataclass(frozen=True, eq=False)
+class Layers(Form):
+    """A multi-layer perceptron whose last layer is linear."""
 
     weights: tuple[NDArray, ...]  # each (inputs, outputs)
     biases: tuple[NDArray, ...]
@@ -104,7 +118,16 @@ class Network(Form):
     def apply(self, X: NDArray) -> NDArray:
         for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             X = ACTIVATIONS[self.activation](X @ weight + bias)
-        return class_probabilities(X @ self.weights[-1] + self.biases[-1])
+        return X @ self.weights[-1] + self.biases[-1]
+
+
+@stored("network")
+@dataclass(frozen=True, eq=False)
+class Network(Layers):
+    """Layers that end in class probabilities. With one layer it is a logistic regression."""
+
+    def apply(self, X: NDArray) -> NDArray:
+        return class_probabilities(super().apply(X))
 
 
 @stored("average")

@@ -8,7 +8,6 @@ import pandas as pd
 from lungfeat.evaluation.experiment import Experiment, block_subsets
 from lungfeat.evaluation.scored import Difference, Scored
 from lungfeat.learn.metrics import LABELS, PER_CLASS, confusion
-from lungfeat.model.prediction import probability_columns
 from lungfeat.report.curves import discrimination_figure, interval_figure, usefulness_figure
 from lungfeat.report.model.patients import cohort_table, flow_table
 from lungfeat.report.sections import Caution, Item, Plot, Section, Table
@@ -173,4 +172,4 @@ def _predictions(scored: Scored, ids: np.ndarray, classes: Sequence[str]) -> pd.
     place = np.arange(len(repeats)) - np.searchsorted(repeats, repeats)
     columns = {"id": ids[pooled.rows], "repeat": repeats[pooled.fold] + 1, "fold": place[pooled.fold] + 1}
     columns |= {"label": names[scored.y[pooled.rows]], "prediction": names[pooled.predicted]}
-    return pd.DataFrame(columns | probability_columns(pooled.probability, classes))
+    return pd.DataFrame(columns | scored.outcome.columns(pooled.outputs, pooled.predicted, classes))
