@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Literal
 
@@ -49,6 +49,19 @@ def loose_id(text: str) -> str:
     folded = unicodedata.normalize("NFKC", text).strip().casefold()
     number = re.fullmatch(r"0*(\d+?)([.,]0+)?", folded)
     return number[1] if number else folded
+
+
+def restore_ids(cells: Iterable[str], known: Sequence[str]) -> list[str]:
+    """Each cell spelled as the known ID that it stands for, where only one can be meant."""
+    spellings: dict[str, list[str]] = {}
+    for name in known:
+        spellings.setdefault(loose_id(name), []).append(name)
+    return [found[0] if len(found := spellings.get(loose_id(cell), [])) == 1 else cell for cell in cells]
+
+
+def few(ids: Sequence[str]) -> str:
+    """The first IDs for a message, and the count of the rest."""
+    return ", ".join(ids[:5]) + (f" and {len(ids) - 5} more" if len(ids) > 5 else "")
 
 
 def is_patient_key(text: str) -> bool:

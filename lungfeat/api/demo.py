@@ -15,6 +15,7 @@ from lungfeat.api.training import Result
 from lungfeat.cohort.run import Run
 from lungfeat.errors import LungfeatError
 from lungfeat.io.scans import write_scan
+from lungfeat.options.base import public
 from lungfeat.phantom import chest_phantom
 from lungfeat.tables import write_table
 
@@ -34,6 +35,7 @@ class Demo:
     predictions: pd.DataFrame
 
 
+@public
 def demo_cohort(folder: str | os.PathLike[str], patients: int = PATIENTS, first: int = 1) -> Path:
     """Write synthetic chests with graded emphysema to `folder`/scans, and their tests to `folder`/pft.csv.
 
@@ -62,6 +64,7 @@ def demo_cohort(folder: str | os.PathLike[str], patients: int = PATIENTS, first:
     return Path(folder)
 
 
+@public
 def demo(output: str | os.PathLike[str] = "lungfeat-demo", *, device: str = "auto") -> Demo:
     """Make a cohort of chest phantoms, extract it, train on it, and predict for new phantoms. Needs no network."""
     folder, notice = Path(output), Path(output, "SYNTHETIC.txt")

@@ -1,80 +1,97 @@
-"""The commands `extract`, `demo` and `check-gpu`."""
+"""The commands that make and keep run folders and masks, with `demo` and `check-gpu`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lungfeat.cli.app import Device, app
-from lungfeat.cli.inspection import IdChoice, IdFrom, InterpolateGaps
+from lungfeat.cli.inspection import Input
+from lungfeat.cli.options import takes
+from lungfeat.identifiers import few
+from lungfeat.options.extraction import ExportOptions, ExtractOptions, SegmentOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 EncoderBox = Annotated[str, typer.Option(metavar="AxBxC", help="The size that lungs are resized to.")]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder from extract.")]
 
 
 @app.command()
+@takes(ExtractOptions)
 def extract(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A scan, a folder of scans or a manifest.")],
+    source: Input,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder.")],
-    features: Annotated[str, typer.Option(help="Which tables to make.")] = "radiomics,cnn,density",
-    segmenter: Annotated[
-        str | None,
-        typer.Option(
-            help="One of lungmask's models, or a weights file.", show_default="the shipped ResU-Net"
-        ),
-    ] = None,
-    encoder: Annotated[str, typer.Option(help="med3d, med3d-23, untrained or a checkpoint file.")] = "med3d",
-    encoder_box: EncoderBox = "280x400x600",
-    params: Annotated[Path | None, typer.Option(help="A PyRadiomics parameter file.")] = None,
-    radiomics_engine: Annotated[str, typer.Option(help="native or pyradiomics.")] = "native",
-    fill_outside: Annotated[
-        float | None, typer.Option(metavar="HU", help="Fill outside the mask before the radiomics filters.")
-    ] = None,
-    roi: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="One region of your masks, such as a nodule.")
-    ] = None,
-    id_from: IdFrom = IdChoice.PATIENT,
-    interpolate_gaps: InterpolateGaps = False,
-    csv: Annotated[bool, typer.Option("--csv", help="Write the feature tables as CSV too.")] = False,
-    device: Device = "auto",
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", help="Worker processes.", show_default="what cores and memory allow"),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Do the I-th of N parts, counted from 1.")
-    ] = None,
+    **options: Any,
 ) -> None:
     """Find the lungs in every scan and measure them. A rerun does only what is missing or has changed."""
     from lungfeat.api.extract import extract
 
-    run = extract(
-        source,
-        output,
-        features=features,
-        segmenter=segmenter,
-        encoder=encoder,
-        encoder_box=encoder_box,
-        params=params,
-        radiomics_engine=radiomics_engine,
-        fill_outside=fill_outside,
-        roi=roi,
-        id_from=id_from.value,
-        interpolate_gaps=interpolate_gaps,
-        csv=csv,
-        device=device,
-        jobs=jobs,
-        scheduler=scheduler,
-        shard=shard,
-    )
-    ok, flagged = (run.cases["status"] == "ok").sum(), (run.cases["flags"] != "").sum()
-    typer.echo(
-        f"{ok} of {len(run.cases)} cases are ok, {flagged} with flags. Review them in {output / 'report.html'}"
-    )
+    run = extract(source, output, **options)
+    typer.echo(f"{_summary(run.cases)} Review them in {output / 'report.html'}")
     if run.failures:
         raise typer.Exit(1)
+
+
+def _summary(cases: "pd.DataFrame") -> str:
+    ok = cases[cases["status"] == "ok"]
+    reasons = ok["why_unusable"][~ok["usable"]].value_counts()
+    why = "; ".join(
+        f"{str(reason)[0].lower()}{str(reason)[1:]}: {count}" for reason, count in reasons.items()
+    )
+    counts = f"{len(ok)} of {len(cases)} cases are ok, {(ok['flags'] != '').sum()} with flags"
+    return f"{counts}, {reasons.sum()} unusable ({why})." if why else f"{counts}, 0 unusable."
+
+
+@app.command()
+@takes(SegmentOptions)
+def segment(
+    source: Input,
+    output: Annotated[
+        Path, typer.Argument(metavar="OUTPUT", help="A .nii.gz, .nii, .nrrd or .mha file, or a folder.")
+    ],
+    **options: Any,
+) -> None:
+    """Write lung masks: 1 is the right lung and 2 the left."""
+    from lungfeat.api.segment import segment
+
+    cases = segment(source, output, **options)
+    failed = int((cases["status"] == "failed").sum())
+    typer.echo(f"{len(cases) - failed} of {len(cases)} masks are in {output}.")
+    raise typer.Exit(1 if failed else 0)
+
+
+@app.command()
+@takes(ExportOptions)
+def export(
+    run: RunArgument,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="An .xlsx, .csv or .parquet file.")
+    ],
+    **options: Any,
+) -> None:
+    """Put a run's usable cases in one table, with a definition of each column."""
+    from lungfeat.api.export import export
+
+    rows, columns = export(run, output, **options).shape
+    typer.echo(f"{rows:,} usable cases and {columns:,} columns are in {output}.")
+
+
+@app.command()
+def forget(
+    run: RunArgument,
+    ids: Annotated[
+        list[str], typer.Argument(metavar="ID...", help="Cases or patients, or case=ID or patient=ID.")
+    ],
+) -> None:
+    """Remove cases or patients from a run, with their masks and features."""
+    from lungfeat.api.forget import forget
+
+    typer.echo(
+        f"Removed {few(forget(run, ids))}. Take their scans out of the input too, or the next extract brings "
+        "them back. Models and exports that were made from this run are unchanged."
+    )
 
 
 @app.command()

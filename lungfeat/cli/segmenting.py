@@ -1,4 +1,4 @@
-"""The `segment` and `finetune` commands."""
+"""The `finetune` command."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from lungfeat.cli.app import Device, app
-from lungfeat.cli.inspection import IdChoice, IdFrom, InterpolateGaps
+from lungfeat.cli.inspection import InterpolateGaps
 
 _NAMES = "resunet, R231, R231CovidWeb, LTRCLobes"
 
@@ -16,40 +16,6 @@ class SchemeChoice(StrEnum):
     SIDES = "sides"
     LOBES = "lobes"
     REGION = "region"
-
-
-@app.command()
-def segment(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A scan, a folder of scans or a manifest.")],
-    output: Annotated[
-        Path, typer.Argument(metavar="OUTPUT", help="A .nii.gz, .nii, .nrrd or .mha file, or a folder.")
-    ],
-    segmenter: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help=f"{_NAMES}, LTRCLobes_R231 or a weights file.")
-    ] = "resunet",
-    device: Device = "auto",
-    save_scans: Annotated[
-        bool,
-        typer.Option("--save-scans", help="Also write each scan as NIfTI on its mask's grid, for 3D Slicer."),
-    ] = False,
-    id_from: IdFrom = IdChoice.PATIENT,
-    interpolate_gaps: InterpolateGaps = False,
-) -> None:
-    """Write lung masks: 1 is the right lung and 2 the left."""
-    from lungfeat.api.segment import segment
-
-    cases = segment(
-        source,
-        output,
-        segmenter=segmenter,
-        device=device,
-        save_scans=save_scans,
-        id_from=id_from.value,
-        interpolate_gaps=interpolate_gaps,
-    )
-    failed = int((cases["status"] == "failed").sum())
-    typer.echo(f"{len(cases) - failed} of {len(cases)} masks are in {output}.")
-    raise typer.Exit(1 if failed else 0)
 
 
 @app.command()

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from lungfeat.cohort.placement import place_this_process, possible_stages
-from lungfeat.cohort.tasks import Job, Outcome, Task
+from lungfeat.cohort.jobs import BatchJob, Task
+from lungfeat.cohort.placement import place_this_process
 from lungfeat.errors import LungfeatError, import_extra
 
 CONNECT_TIMEOUT_S = 10
@@ -25,7 +25,7 @@ def connect(address: str) -> Any:
         ) from error
 
 
-def run_on_cluster(tasks: Iterable[Task], job: Job, client: Any) -> Iterator[Outcome]:
+def run_on_cluster(tasks: Iterable[Task], job: BatchJob, client: Any) -> Iterator[Any]:
     """The outcomes as they end. Dask gives the cases of a worker that dies to the others."""
     from distributed import KilledWorker, as_completed
 
@@ -48,17 +48,14 @@ def run_on_cluster(tasks: Iterable[Task], job: Job, client: Any) -> Iterator[Out
             )
 
 
-def _process(job: Job, task: Task) -> Outcome:
+def _process(job: BatchJob, task: Task) -> Any:
     """Runs on a Dask worker, which keeps the networks loaded for as long as the job stays the same."""
     from distributed import get_worker
-
-    from lungfeat.cohort.worker import Worker
 
     host = get_worker()
     with _creating:
         kept: Any = host.extensions.get("lungfeat")
         if kept is None or kept[0] != job:
-            stages = possible_stages(job.recipe, segments=job.recipe.roi is None)
-            placement = place_this_process(job.device, stages, host.state.nthreads)
-            kept = host.extensions["lungfeat"] = job, Worker(replace(job, placement=placement))
+            placement = place_this_process(job.device, job.stages, host.state.nthreads)
+            kept = host.extensions["lungfeat"] = job, job.worker(replace(job, placement=placement))
     return kept[1](task)

@@ -4,7 +4,9 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +14,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lungfeat.errors import ScanError
-from lungfeat.identifiers import IdSource, colliding, safe_id, short_hash
+from lungfeat.identifiers import IdSource, colliding, patient_key, safe_id, short_hash
 from lungfeat.io.files import Listing, list_files
 from lungfeat.io.volumes import Volume, data_files, open_volume, volume_suffix
+from lungfeat.options.scans import ReadingOptions
 
 if TYPE_CHECKING:
     from lungfeat.io.dicom.stacks import Stack
+    from lungfeat.io.dicom.structure_sets import StructureSet
 
 _MASK_WORD = re.compile("mask|seg|label|lobe|roi|gtv", re.IGNORECASE)
 _MASK_COMPRESSION = 20  # a CT packs to a half or a third
@@ -25,28 +29,55 @@ _MASK_EDGE_SHARE = 0.1  # of neighbouring pixels; noise makes most of an image's
 
 
 @dataclass
-class Entry:
-    """A volume file, a DICOM stack, or something that could not be opened."""
+class Candidate:
+    """A volume file, a DICOM stack, a manifest's row, or something that could not be opened."""
 
     image: Path
-    case_id: str
+    scan_id: str
     chosen: bool
     reason: str
     stack: "Stack | None" = None
+    problem: str = ""  # known without reading; a candidate that has one costs a failed row even if not chosen
+    structure_sets: "list[StructureSet]" = field(default_factory=list)  # those that were drawn on it
+    # The rest comes from a manifest.
+    row: int | None = None
     mask: Path | None = None
-    problem: str = ""  # known without reading; an entry that has one costs a failed row even if not chosen
+    label: str = ""
+    channel: int | None = None
+    patient: str = ""
+    stated_date: str = ""
+    stated: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def date(self) -> str:
+        """As YYYY-MM-DD, or ""."""
+        if self.stack and not self.stated_date:
+            with suppress(ValueError):
+                return date.fromisoformat(self.stack.tags.date).isoformat()
+        return self.stated_date
 
 
-def take_inventory(root: Path, id_from: IdSource, interpolate_gaps: bool) -> list[Entry]:
+def take_inventory(root: Path, reading: ReadingOptions) -> list[Candidate]:
     """List a scan or a folder of scans. IDs may still collide."""
     if root.name.upper() == "DICOMDIR":
         root = root.parent
-    listing = list_files(root)
-    entries = [_volume_entry(path, root, id_from) for path in listing.volumes]
+    listing, id_from = list_files(root), reading.id_from or "patient"
+    found = [_volume_candidate(path, root, id_from) for path in listing.volumes]
     if any(listing.folders):
-        entries += _dicom_entries(root, listing, id_from, interpolate_gaps)
-    entries += [_closed_entry(path, problem, root, id_from) for path, problem in listing.closed]
-    return entries
+        found += _dicom_candidates(root, listing, id_from, bool(reading.interpolate_gaps))
+    attach_structure_sets(found, [each.stack for each in found if each.stack])
+    return found + [_closed_candidate(path, problem, root, id_from) for path, problem in listing.closed]
+
+
+def attach_structure_sets(candidates: list[Candidate], stacks: list["Stack"]) -> None:
+    """Give each scan the RTSTRUCT and SEG files among `stacks` that were drawn on it."""
+    if not any(stack.tags.modality in ("RTSTRUCT", "SEG") for stack in stacks):
+        return
+    from lungfeat.io.dicom.structure_sets import structure_sets
+
+    found = structure_sets(stacks)
+    for each in candidates:
+        each.structure_sets = [one for one in found if each.stack is one.stack or each.stack in one.drawn_on]
 
 
 def file_id(path: Path) -> str:
@@ -54,11 +85,12 @@ def file_id(path: Path) -> str:
 
 
 def stack_id(stack: "Stack", with_date: bool) -> str:
-    """The PatientID; where there is none, a name that is as stable as the study's UID."""
+    """The PatientID, or its key if it holds a name or a birth date. Without one, a hash of the study's UID."""
     tags = stack.tags
     if not tags.patient_id:
         return f"study-{short_hash(tags.study or tags.series)}"
-    return safe_id(f"{tags.patient_id}_{tags.date}" if with_date and tags.date else tags.patient_id)
+    patient = patient_key(tags.patient_id) if tags.id_is_personal else tags.patient_id
+    return safe_id(f"{patient}_{tags.date}" if with_date and tags.date else patient)
 
 
 def folder_id(path: Path, root: Path) -> str:
@@ -70,28 +102,28 @@ def folder_id(path: Path, root: Path) -> str:
     return safe_id((top if top.is_dir() else top.parent).name) or "scan"
 
 
-def make_ids_unique(entries: list[Entry]) -> None:
-    """Extend the IDs that chosen entries share: by the date, then by a hash of the study or the path."""
-    shared = colliding(entry.case_id for entry in entries if entry.chosen)
-    for entry in entries:
-        if entry.stack and entry.case_id in shared and entry.stack.tags.date:
-            entry.case_id = safe_id(f"{entry.case_id}_{entry.stack.tags.date}")
-    _separate(entries)
+def make_ids_unique(candidates: list[Candidate]) -> None:
+    """Extend the IDs that chosen candidates share: by the date, then by a hash of the study or the path."""
+    shared = colliding(each.scan_id for each in candidates if each.chosen)
+    for each in candidates:
+        if each.stack and each.scan_id in shared and each.stack.tags.date:
+            each.scan_id = safe_id(f"{each.scan_id}_{each.stack.tags.date}")
+    _separate(candidates)
 
 
-def _separate(entries: list[Entry]) -> None:
-    shared = colliding(entry.case_id for entry in entries if entry.chosen)
-    for entry in entries:
-        if entry.case_id in shared:
-            own = repr(entry.stack.study) if entry.stack else str(entry.image)
-            entry.case_id = safe_id(f"{entry.case_id}_{short_hash(own)}")
+def _separate(candidates: list[Candidate]) -> None:
+    shared = colliding(each.scan_id for each in candidates if each.chosen)
+    for each in candidates:
+        if each.scan_id in shared:
+            own = repr(each.stack.study) if each.stack else str(each.image)
+            each.scan_id = safe_id(f"{each.scan_id}_{short_hash(own)}")
 
 
-def _volume_entry(path: Path, root: Path, id_from: IdSource) -> Entry:
-    case_id = folder_id(path, root) if id_from == "folder" else file_id(path)
+def _volume_candidate(path: Path, root: Path, id_from: IdSource) -> Candidate:
+    scan_id = folder_id(path, root) if id_from == "folder" else file_id(path)
     if path != root and _holds_labels(path):
-        return Entry(path, case_id, False, "a mask")
-    return Entry(path, case_id, True, "a volume file")
+        return Candidate(path, scan_id, False, "a mask")
+    return Candidate(path, scan_id, True, "a volume file")
 
 
 def _holds_labels(path: Path) -> bool:
@@ -119,7 +151,9 @@ def _plane_holds_labels(volume: Volume, index: int) -> bool:
     return bool(is_patchy or (low > -0.01 and high < 1.01))  # the latter is a probability map
 
 
-def _dicom_entries(root: Path, listing: Listing, id_from: IdSource, interpolate_gaps: bool) -> list[Entry]:
+def _dicom_candidates(
+    root: Path, listing: Listing, id_from: IdSource, interpolate_gaps: bool
+) -> list[Candidate]:
     from lungfeat.io.dicom.grouping import grouped
     from lungfeat.io.dicom.series import orphan_problem, stacks_under
 
@@ -132,15 +166,15 @@ def _dicom_entries(root: Path, listing: Listing, id_from: IdSource, interpolate_
 
     # With IDs from folders, one study in two folders is two cases: anonymisers may give all the same UIDs.
     patients = grouped(stacks, name if id_from == "folder" else lambda stack: stack_id(stack, False)).values()
-    entries = [
-        Entry(root, name(stack), chosen, reason, stack, problem=problem)
+    candidates = [
+        Candidate(root, name(stack), chosen, reason, stack, problem=problem)
         for patient in patients
         for stack, chosen, reason, problem in _judge_patient(patient, interpolate_gaps)
     ]
     if id_from == "patient-date":
-        _separate(entries)
-    return entries + [
-        _closed_entry(Path(frames[0].file.path), orphan_problem(frames, stacks), root, "patient")
+        _separate(candidates)
+    return candidates + [
+        _closed_candidate(Path(frames[0].file.path), orphan_problem(frames, stacks), root, "patient")
         for frames in orphans
     ]
 
@@ -163,10 +197,10 @@ def _judge_patient(stacks: list["Stack"], interpolate_gaps: bool) -> Iterator[tu
         yield stack, stack in chosen, reasons[stack], problem
 
 
-def _closed_entry(path: Path, problem: str, root: Path, id_from: IdSource) -> Entry:
+def _closed_candidate(path: Path, problem: str, root: Path, id_from: IdSource) -> Candidate:
     """Archives are named after patients as often as folders are, so their names are no IDs either."""
     anonymous = f"unreadable-{short_hash(os.path.relpath(path, root) + problem)}"
-    return Entry(
+    return Candidate(
         path,
         folder_id(path, root) if id_from == "folder" else anonymous,
         False,

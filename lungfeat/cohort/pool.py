@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any
 
 from loky.backend import get_context
 
-from lungfeat.cohort.tasks import Job, Outcome, Task
+from lungfeat.cohort.jobs import BatchJob, Task
 
 DIED = (
     "The worker process died on this case twice. The file may be damaged, or memory may have run out: "
@@ -21,7 +22,7 @@ DIED = (
 
 
 class Process:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: BatchJob) -> None:
         self.job, self.tasks, self.alone = job, dict[str, Task](), False
         self.retiring = False  # it has asked for a restart, and gets one when its cases are done
         self.pipe, theirs = Pipe()
@@ -51,12 +52,10 @@ class Process:
         self.pipe.close()
 
 
-def run_locally(tasks: Iterable[Task], count: int, jobs: list[Job]) -> Iterator[Outcome]:
+def run_locally(tasks: Iterable[Task], count: int, jobs: list[BatchJob]) -> Iterator[Any]:
     """The outcomes of `count` tasks as they end, from one process for each of `jobs`."""
     if count == 1:
-        from lungfeat.cohort.worker import Worker
-
-        yield from map(Worker(jobs[0]), tasks)
+        yield from map(jobs[0].worker(jobs[0]), tasks)
         return
     waiting, retries, pool = iter(tasks), deque[Task](), [Process(job) for job in jobs]
     try:
@@ -74,7 +73,7 @@ def run_locally(tasks: Iterable[Task], count: int, jobs: list[Job]) -> Iterator[
             process.stop()
 
 
-def _collect(pool: list[Process], retries: deque[Task]) -> Iterator[Outcome]:
+def _collect(pool: list[Process], retries: deque[Task]) -> Iterator[Any]:
     """Wait for news. A dead worker is replaced, and each of its cases is tried once more, by itself."""
     ready = wait([process.pipe for process in pool if process.tasks])
     for place, process in enumerate(pool):
@@ -93,8 +92,8 @@ def _collect(pool: list[Process], retries: deque[Task]) -> Iterator[Outcome]:
         if isinstance(news, logging.LogRecord):
             logging.getLogger(news.name).handle(news)
             continue
-        outcome, needs_restart = news
-        del process.tasks[outcome.record.case_id]
+        case_id, outcome, needs_restart = news
+        del process.tasks[case_id]
         process.retiring |= needs_restart
         if process.retiring and not process.tasks:
             process.stop()
@@ -113,19 +112,17 @@ class _Outbox:
             self.pipe.send(news)
 
 
-def _serve(job: Job, pipe: Connection) -> None:
+def _serve(job: BatchJob, pipe: Connection) -> None:
     """A worker's life. It ends at once when the command does, however that ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     from threadpoolctl import threadpool_limits
 
-    from lungfeat.cohort.worker import Worker
-
     threadpool_limits(job.placement.threads)
-    worker, outbox, lanes = Worker(job), _Outbox(pipe), ThreadPoolExecutor(job.placement.lanes)
+    worker, outbox, lanes = job.worker(job), _Outbox(pipe), ThreadPoolExecutor(job.placement.lanes)
     logging.getLogger("lungfeat").addHandler(QueueHandler(outbox))
 
     def answer(task: Task) -> None:
-        outbox.put_nowait((worker(task), worker.stages.needs_restart))
+        outbox.put_nowait((task.case.case_id, worker(task), worker.stages.needs_restart))
 
     try:
         while True:

@@ -2,19 +2,21 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lungfeat.atomic import atomic_file
 from lungfeat.errors import LungfeatError, WeightsError
-from lungfeat.features.encoder.identity import NOISE, UNTRAINED, describe_encoder, parse_box
+from lungfeat.features.encoder.identity import UNTRAINED
 from lungfeat.segmenter.models import describe_segmenter
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from lungfeat.cohort.case import Case
+
+FORMAT_VERSION = 2
 BLOCKS = ("radiomics", "cnn", "density")
 NOT_COMPARED = ("name", "file")  # where weights were found says nothing about them
 
@@ -23,26 +25,13 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def parse_blocks(features: str | Iterable[str]) -> tuple[str, ...]:
-    names = {
-        name.strip().lower() for name in (features.split(",") if isinstance(features, str) else features)
-    }
-    if not names or not names <= set(BLOCKS):
-        raise LungfeatError(f"--features is {features!r}, but must be one or more of {','.join(BLOCKS)}.")
-    return tuple(block for block in BLOCKS if block in names)
-
-
-def encoder_settings(encoder: str | os.PathLike[str], box: str | Sequence[int]) -> dict[str, Any]:
-    name, sha256 = describe_encoder(encoder)
-    file = name if encoder == name and not Path(name).is_file() else str(Path(encoder).absolute())
-    return {"name": name, "file": file, "sha256": sha256, "box": list(parse_box(box)), "noise": NOISE}
-
-
 @dataclass(frozen=True)
 class Recipe:
     segmenter: dict[str, str]  # name and sha256
-    roi: str | None
+    roi: tuple[str, ...]  # as the user gave them; none for the lungs
     blocks: dict[str, dict[str, Any]]  # each block's settings
+    label: int | None = None  # the parameter file's, for masks that are not of lungs
+    channel: int | None = None  # its label_channel
 
     @classmethod
     def read(cls, path: Path) -> "Recipe":
@@ -50,7 +39,10 @@ class Recipe:
             stored = json.loads(path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise LungfeatError(f"{path} was written by a newer lungfeat. Upgrade lungfeat to use it.")
-            return cls(**stored["settings"])
+            roi = stored["settings"]["roi"]
+            if stored["format_version"] == 1:  # it has one region or none
+                roi = [] if roi is None else [roi]
+            return cls(**stored["settings"] | {"roi": tuple(roi)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LungfeatError(
                 f"{path} is missing, damaged or not lungfeat's ({type(error).__name__}). Restore it from a copy."
@@ -85,9 +77,12 @@ class Recipe:
         """This recipe, with the blocks of an earlier one that it does not ask for."""
         return replace(self, blocks=(earlier.blocks if earlier else {}) | self.blocks).only(BLOCKS)
 
-    def mask_key(self, fingerprint: str, own_mask: bool) -> str:
+    def mask_key(self, fingerprint: str, case: "Case") -> str:
         """Changes whenever a case's mask would."""
-        return digest(fingerprint, self.roi, None if own_mask else self.segmenter["sha256"])
+        channel = [] if case.channel is None else [case.channel]
+        return digest(
+            fingerprint, case.roi, self.segmenter["sha256"] if case.needs_segmenter else None, *channel
+        )
 
     def block_key(self, block: str, fingerprint: str, labels: str) -> str:
         """Changes whenever a case's features in one block would."""
@@ -98,7 +93,8 @@ class Recipe:
         pairs: dict[str, tuple[Any, Any]] = {
             "the segmenter's weights": (self.segmenter["sha256"], other.segmenter["sha256"])
         }
-        found = [] if self.roi == other.roi else [f"--roi ({self.roi} and {other.roi})"]
+        rois = " and ".join(", ".join(each.roi) or "the lungs" for each in (self, other))
+        found = [] if set(self.roi) == set(other.roi) else [f"--roi ({rois})"]
         for block, settings in self.blocks.items():
             if block not in other.blocks:
                 found.append(f"the block {block}, which is missing")

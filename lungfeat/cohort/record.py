@@ -1,5 +1,6 @@
 """All that is kept of one case, as one small zip file whose checksums reveal damage."""
 
+import hashlib
 import json
 import logging
 import zipfile
@@ -12,11 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.atomic import atomic_file
-from lungfeat.cohort.recipe import Recipe
+from lungfeat.cohort.recipe import Recipe, digest
+from lungfeat.scan import Scan
 
 logger = logging.getLogger(__name__)
 
 ARRAYS = ("cnn", "preview")
+
+
+def voxel_key(scan: Scan) -> str:
+    """Equal for two readings of one scan, whatever its files. Noise makes a sample of its voxels tell it apart."""
+    sample = np.ascontiguousarray(scan.hu[:, ::7, ::7]).round().astype("<i2")
+    return hashlib.sha256(str(scan.hu.shape).encode() + sample.tobytes()).hexdigest()[:16]
 
 
 @dataclass
@@ -25,13 +33,18 @@ class Record:
     error: str = ""  # why the last attempt failed; what earlier ones made is kept
     fingerprint: str = ""  # of the scan's files, and the user's mask's
     own_mask: bool = False  # whether the user gave a mask
+    voxels: str = ""  # see `voxel_key`; format 1 has none
+    segmenter: str = ""  # its hash, if the mask needed it
+    label: int | None = None  # the parameter file's, if the mask needed it
     mask_key: str = ""
     mask_source: str = ""  # "network", "user" or "edited"
     mask_scheme: str = ""
     mask_sha256: str = ""  # of the file in the run folder
+    replaced_sha256: str = ""  # of the mask of ours that this one is about to replace
     labels: str = ""  # a digest of the mask in use
     unedited_labels: str = ""
     facts: dict[str, Any] = field(default_factory=dict)  # further columns of cases.csv
+    findings: list[dict[str, Any]] = field(default_factory=list)  # the flags, with their values and places
     keys: dict[str, str] = field(default_factory=dict)  # by block: what its features were made from
     radiomics: dict[str, float] = field(default_factory=dict)
     density: dict[str, float] = field(default_factory=dict)
@@ -59,7 +72,17 @@ class Record:
                 archive.writestr(zipfile.ZipInfo(name), getattr(self, name))
 
     def has_mask(self, recipe: Recipe) -> bool:
-        return self.mask_key == recipe.mask_key(self.fingerprint, self.own_mask)
+        """Whether the recipe's segmenter and label would give this record's mask."""
+        sha256 = recipe.segmenter["sha256"]
+        if self.own_mask:
+            return self.segmenter in ("", sha256) and self.label in (None, recipe.label)
+        return self.mask_key == digest(self.fingerprint, None, sha256)
+
+    @property
+    def is_misread_edit(self) -> bool:
+        """Format 1 took an edit that has a single label for one lung."""
+        is_one_sided = 0 in (self.density.get("left_volume_ml"), self.density.get("right_volume_ml"))
+        return is_one_sided and self.mask_source == "edited" and not self.voxels
 
     def has(self, block: str, recipe: Recipe) -> bool:
         """Whether the block was made with the recipe's settings, from this record's scan and mask."""

@@ -1,29 +1,42 @@
-"""A run folder, for reading."""
+"""A run folder, for reading and reviewing."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
 
-from lungfeat.cohort.cases import Case
-from lungfeat.cohort.folder import RunFolder
+from lungfeat.cohort.case import Case
+from lungfeat.cohort.cases import Input
+from lungfeat.cohort.casetable import read_cases
+from lungfeat.cohort.folder import RunFolder, file_version
 from lungfeat.cohort.recipe import BLOCKS, Recipe
-from lungfeat.cohort.tables import NUMBER_COLUMNS
+from lungfeat.cohort.review import Review
 from lungfeat.errors import LungfeatError
+from lungfeat.identifiers import few
 from lungfeat.notebook import notebook_html
-from lungfeat.tables import read_table
+from lungfeat.scan import Mask, Scan
 
 RECIPE_FILE = "extraction.json"  # in a model's folder
 
 
 @dataclass(frozen=True)
 class Run:
-    """The result of `extract`. `failures` has the messages of the cases that failed in that call."""
+    """A run folder, as `extract` returns it.
+
+    Attributes
+    ----------
+    path
+        The folder.
+    failures
+        The message of each case that failed in the call that returned this.
+    """
 
     path: Path
     recipe: Recipe = field(repr=False)
@@ -35,7 +48,10 @@ class Run:
         return Path(path, "run.json").is_file()
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "Run":
+    def open(cls, path: "str | os.PathLike[str] | Run") -> "Run":
+        """Open a run folder of any format, without changing it."""
+        if isinstance(path, Run):
+            return path
         if not cls.is_run(path):
             raise LungfeatError(
                 f"{path} is not a run folder: it has no run.json. `lungfeat extract` makes one."
@@ -46,23 +62,14 @@ class Run:
     def untrained_encoder(self) -> bool:
         return self.recipe.untrained_encoder
 
-    @cached_property
+    @property
     def cases(self) -> pd.DataFrame:
-        """cases.csv, indexed by case_id."""
-        if not (self.path / "cases.csv").exists():
-            raise LungfeatError(
-                f"{self.path} is unfinished: it has no cases.csv. Run `lungfeat extract` again."
-            )
-        cases = read_table(self.path / "cases.csv").set_index("case_id")
-        if self.only is not None:
-            cases = cases.loc[list(self.only)]
-        for name in cases:
-            cases[name] = (
-                pd.to_numeric(cases[name]).astype(float)
-                if name in NUMBER_COLUMNS
-                else cases[name].fillna("").astype(str)
-            )
-        return cases.assign(usable=cases["usable"].str.lower() == "true")
+        """cases.csv, indexed by case_id. `usable` obeys review.csv as it is at this moment."""
+        files = [self.path / name for name in ("cases.csv", "review.csv", "store/review.json")]
+        if files[1].exists():  # decisions lapse when masks change
+            files += sorted(self.path.glob("masks/[!.]*"))
+        cases = _cases(RunFolder(self.path.absolute()), file_version(*files))
+        return cases.copy() if self.only is None else cases.loc[list(self.only)]
 
     def block(self, name: str) -> pd.DataFrame | None:
         """One feature table, indexed by case_id, or None if it was not extracted."""
@@ -74,18 +81,18 @@ class Run:
         return table.drop_columns("case_id").to_pandas(use_threads=False).set_axis(ids)
 
     def blocks(self) -> dict[str, pd.DataFrame]:
-        """Every feature table, with a row for each case that is ok."""
+        """Every feature table, with a row for each case that is ok, usable or not."""
         if changed := self._changed_masks():
             raise LungfeatError(
-                f"In {self.path}, the masks of {_few(changed)} were edited after their features were made. "
+                f"In {self.path}, the masks of {few(changed)} were edited after their features were made. "
                 "Run `lungfeat extract` again: it recomputes only those."
             )
-        wanted = self.cases.index[self.cases["status"] == "ok"]
+        wanted = self.cases.query("status == 'ok'").index
         found = {name: table for name in BLOCKS if (table := self.block(name)) is not None}
         for name, table in found.items():
             if lacking := list(wanted.difference(table.index)):
                 raise LungfeatError(
-                    f"{self.path / name}.parquet lacks {_few(lacking)}. "
+                    f"{self.path / name}.parquet lacks {few(lacking)}. "
                     f"Run `lungfeat extract` again with --features {','.join(found)}."
                 )
         return {name: table.loc[wanted] for name, table in found.items()}
@@ -100,16 +107,62 @@ class Run:
         record = RunFolder(self.path).record(case_id)
         return record.preview or None if record else None
 
+    def findings(self, case_id: str) -> list[dict[str, Any]]:
+        """A case's flags with their values and places, as the fields of `Flag`. Format 1 has stored none."""
+        record = RunFolder(self.path).record(case_id)
+        return record.findings if record else []
+
+    def decisions(self) -> pd.DataFrame:
+        """Each case's `decision` ("accept", "reject", or "" if none holds) and its `note`."""
+        decided, notes = self.cases[["decision"]], Review(RunFolder(self.path)).notes()
+        return decided.assign(note=[notes.get(case_id, "") for case_id in decided.index])
+
+    def decide(self, case_id: str, decision: str | None, note: str | None = None) -> None:
+        """Write a decision to review.csv. It holds until the case's mask or scan changes.
+
+        Parameters
+        ----------
+        decision
+            "accept" uses the case whatever its flags, "reject" leaves it out, and "" or None takes a decision back.
+        note
+            Any text. None keeps the note that is there.
+        """
+        folder = RunFolder(self.path)
+        with folder.lock():
+            Review(folder).decide(case_id, decision or "", note)
+
+    def sources(self, source: "Input | None" = None) -> dict[str, Case]:
+        """The cases whose scans can be found: where `extract` read them on this machine, or in `source`."""
+        from lungfeat.cohort.sources import find_sources
+
+        return find_sources(RunFolder(self.path), source)
+
+    def read_case(self, case: Case) -> tuple[Scan, Mask | None]:
+        """The scan of one of `sources`, with its mask as the run folder has it now, if it has one."""
+        from lungfeat.cohort.sources import read_case
+
+        return read_case(RunFolder(self.path), case)
+
     def edited_cases(self) -> list[Case]:
-        """The cases whose mask was corrected in the run folder, each with that mask."""
-        edited = {*self.cases.index[self.cases["mask_source"] == "edited"], *self._changed_masks()}
-        sources = RunFolder(self.path).sources()
-        if unknown := sorted(edited - sources.keys()):
+        """The cases whose mask was corrected in the run folder and not rejected, each with that mask."""
+        return self._with_masks(accepted=False)
+
+    def reviewed_cases(self) -> list[Case]:
+        """The edited cases, and those that were accepted as they are."""
+        return self._with_masks(accepted=True)
+
+    def _with_masks(self, accepted: bool) -> list[Case]:
+        cases, sources = self.cases, self.sources()
+        wanted = (cases["mask_source"] == "edited") | cases.index.isin(self._changed_masks())
+        if accepted:
+            wanted |= (cases["decision"] == "accept") & (cases["status"] == "ok")
+        names = sorted(cases.index[wanted & cases["chosen"] & (cases["decision"] != "reject")])
+        if unknown := [name for name in names if name not in sources]:
             raise LungfeatError(
-                f"A run folder does not say where its scans are, and those of {_few(unknown)} are not known on "
+                f"A run folder does not say where its scans are, and those of {few(unknown)} are not known on "
                 f"this machine. Run your `lungfeat extract` command with -o {self.path} again, then this one."
             )
-        return [replace(sources[case_id], mask=self.mask_file(case_id)) for case_id in sorted(edited)]
+        return [replace(sources[name], mask=self.mask_file(name), roi=None, channel=None) for name in names]
 
     def save_recipe(self, folder: str | os.PathLike[str]) -> None:
         """Put into a model's folder what it needs to extract new scans: the settings and the segmenter."""
@@ -122,24 +175,37 @@ class Run:
             self.path / weights, folder / weights, dirs_exist_ok=True, copy_function=shutil.copyfile
         )
         extracted = [block for block in BLOCKS if (self.path / f"{block}.parquet").exists()]
-        self.recipe.only(extracted).write(Path(folder, RECIPE_FILE))
+        self.recipe.only(extracted).write(Path(folder, RECIPE_FILE), measured=self._measured())
 
     def require_recipe(self, folder: str | os.PathLike[str], blocks: Iterable[str] = BLOCKS) -> None:
         """Refuse features that are not comparable with those that a model was trained on."""
-        if differences := Recipe.read(Path(folder, RECIPE_FILE)).only(blocks).differences(self.recipe):
+        file = Path(folder, RECIPE_FILE)
+        if differences := Recipe.read(file).only(blocks).differences(self.recipe):
             raise LungfeatError(
                 f"The features in {self.path} were not made like the model's. They differ in "
                 f"{'; '.join(differences)}. Give `predict` the scans themselves, and it uses the model's settings."
             )
+        trained_on = json.loads(file.read_bytes()).get("measured")
+        if trained_on and (others := [kind for kind in self._measured() if kind not in trained_on]):
+            raise LungfeatError(
+                f"The model was trained on {trained_on[0]}, and {self.path} measures {others[0]}. "
+                "Give `predict` a manifest whose Mask and Label columns are like those of the training scans."
+            )
+
+    def _measured(self) -> list[str]:
+        """A manifest's Label picks regions without `--roi`, so the settings alone do not say this."""
+        schemes = set(self.cases["mask_scheme"]) - {""}
+        return sorted({"regions of masks" if scheme == "region" else "lungs" for scheme in schemes})
 
     def _changed_masks(self) -> list[str]:
         folder, recorded = RunFolder(self.path), self.cases["mask_sha256"]
         return [
-            case_id
+            str(case_id)
             for case_id, old in recorded.items()
-            if old and folder.mask_sha256(case_id) not in ("", old)
+            if old and folder.mask_sha256(str(case_id)) not in ("", old)
         ]
 
 
-def _few(case_ids: list[str]) -> str:
-    return ", ".join(case_ids[:5]) + (f" and {len(case_ids) - 5} more" if len(case_ids) > 5 else "")
+@lru_cache(maxsize=4)
+def _cases(folder: RunFolder, _version: object) -> pd.DataFrame:
+    return read_cases(folder)

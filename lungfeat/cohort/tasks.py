@@ -1,51 +1,44 @@
 """What is left to do for a case, and how its result enters the run folder."""
 
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from lungfeat.atomic import atomic_file
-from lungfeat.cohort.cases import Case
+from lungfeat.cohort.case import Case
 from lungfeat.cohort.folder import RunFolder
-from lungfeat.cohort.placement import Placement
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
-
-
-@dataclass(frozen=True)
-class Job:
-    """What all cases of one command share. Workers read files, and only the command itself writes."""
-
-    folder: Path
-    recipe: Recipe  # with the blocks that were asked for
-    device: str  # as the user named it
-    placement: Placement = field(default_factory=Placement)
+from lungfeat.io.names import without_file_names
 
 
 @dataclass(frozen=True)
 class Outcome:
-    record: Record
+    record: Record  # its `error` may still name files
     mask: bytes = b""  # a new file for the run folder
-    replaces: str = ""  # the hash of the file that it takes the place of
 
 
 @dataclass(frozen=True)
-class Task:
+class CaseTask:
     case: Case
     fingerprint: str
     earlier: Record
     mask_sha256: str  # of the run folder's mask as it is now, or "" without one
 
-    @classmethod
-    def plan(cls, folder: RunFolder, case: Case, fingerprint: str) -> "Task":
-        earlier = folder.record(case.case_id) or Record(case.case_id)
-        return cls(case, fingerprint, earlier, folder.mask_sha256(case.case_id))
+    @property
+    def may_be_edited(self) -> bool:
+        """Whether the run folder holds a mask that we are not known to have written."""
+        ours = ["", self.earlier.replaced_sha256]
+        if self.earlier.mask_source != "edited":
+            ours.append(self.earlier.mask_sha256)
+        return self.mask_sha256 not in ours
 
     def mask_is_current(self, recipe: Recipe) -> bool:
         earlier = self.earlier
-        return (earlier.fingerprint, earlier.mask_sha256) == (
-            self.fingerprint,
-            self.mask_sha256,
-        ) and earlier.has_mask(recipe)
+        return (
+            earlier.mask_key == recipe.mask_key(self.fingerprint, self.case)
+            and earlier.mask_sha256 == self.mask_sha256
+            and earlier.has_mask(recipe)
+            and not earlier.is_misread_edit
+        )
 
     def is_done(self, recipe: Recipe) -> bool:
         blocks = all(self.earlier.has(block, recipe) for block in recipe.blocks)
@@ -55,10 +48,32 @@ class Task:
         return Outcome(replace(self.earlier, error=message))
 
 
+@dataclass(frozen=True)
+class ScanTask:
+    """The unfinished regions of one scan, which is read once for them all."""
+
+    regions: list[CaseTask]
+
+    @property
+    def case(self) -> Case:
+        return self.regions[0].case
+
+    def failure(self, message: str) -> list[Outcome]:
+        return [task.failure(message) for task in self.regions]
+
+
 def commit(folder: RunFolder, outcome: Outcome) -> None:
-    """Save the mask, then the record. After a stop between the two, the next run recognises the mask."""
-    case_id = outcome.record.case_id
-    if outcome.mask and folder.mask_sha256(case_id) == outcome.replaces:  # else it was edited meanwhile
-        with atomic_file(folder.mask(case_id)) as scratch:
+    """Save the record, which names the new mask and the one that it replaces, and only then the mask.
+
+    So wherever a stop comes, a mask that we wrote is known as ours, and is not taken for an edit.
+    """
+    record = replace(outcome.record, error=without_file_names(outcome.record.error))
+    file = folder.record_file(record.case_id)
+    if outcome.mask and folder.mask_sha256(record.case_id) != record.replaced_sha256:
+        return  # it was edited meanwhile, and the next command takes the edit up
+    record.write(file)
+    if outcome.mask:
+        with atomic_file(folder.mask(record.case_id)) as scratch:
             scratch.write_bytes(outcome.mask)
-    outcome.record.write(folder.record_file(case_id))
+        if record.replaced_sha256:
+            replace(record, replaced_sha256="").write(file)

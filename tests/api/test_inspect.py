@@ -31,7 +31,7 @@ def test_lists_everything(export):
         ["a_mask", "no", "a mask"],
         ["007", "no", "a localiser"],
         ["007", "no", "a sharper kernel"],
-        ["007", "yes", "preferred to the others (a sharper kernel)"],
+        ["007", "yes", "preferred: a softer kernel"],
         ["008", "yes", "the study's only axial chest CT"],
     ]
     facts = ["PatientID", "Date", "Kernel", "Thickness_mm", "Coverage_mm", "Slices", "Problems"]

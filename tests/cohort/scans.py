@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import nibabel
 import numpy as np
 
-from lungfeat import chest_phantom, write_mask, write_scan
+from lungfeat import chest_phantom, extract, write_mask, write_scan
 from lungfeat.cohort.folder import TABLES
 
 SHAPE = (24, 48, 48)
@@ -74,3 +75,19 @@ def wait_until(condition, seconds=180):
         assert time.monotonic() < deadline, "what the test waits for never happened"
         time.sleep(0.005)
     return result
+
+
+def density(source, output="run", **options):
+    """The quickest extraction, with its scans done one by one in the test's own process."""
+    with mock.patch("lungfeat.cohort.batch.run_locally", _in_this_process):
+        return extract(source, output, **{"features": "density", "device": "cpu"} | options)
+
+
+def _in_this_process(tasks, count, jobs):
+    yield from map(jobs[0].worker(jobs[0]), tasks)
+
+
+def holding(folder, word):
+    """The files that have `word` in their name or their bytes."""
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    return [file.name for file in files if word in file.name or word.encode() in file.read_bytes()]

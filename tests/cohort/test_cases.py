@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lungfeat.cohort.cases import Case, find_cases
+from lungfeat.cohort.case import Case
+from lungfeat.cohort.cases import find_cases
 from lungfeat.errors import LungfeatError
 from lungfeat.identifiers import safe_id
 from lungfeat.io.scans import read_scan, write_scan
@@ -123,7 +124,7 @@ def test_input_without_scans(tmp_path, name):
 def test_colliding_stems_are_an_error_that_folders_settle(tmp_path):
     save_volume(tmp_path / "p1" / "nifti" / "ct.nii")
     save_volume(tmp_path / "p2" / "CT.nrrd")
-    with pytest.raises(LungfeatError, match=r"same case ID: CT, ct.*--id-from folder"):
+    with pytest.raises(LungfeatError, match=r"same case ID: CT, ct.*`id_from` folder"):
         find_cases(tmp_path)
     assert ids(tmp_path, id_from="folder") == ["p1", "p2"]
     assert ids(tmp_path / "p2", id_from="folder") == ["p2"]
@@ -131,7 +132,7 @@ def test_colliding_stems_are_an_error_that_folders_settle(tmp_path):
 
 def test_visits_of_one_patient_are_an_error_that_dates_settle(tmp_path):
     save_dicom(tmp_path, ct_slices() + ct_slices(study=2))
-    with pytest.raises(LungfeatError, match=r"same case ID: P001.*--id-from patient-date"):
+    with pytest.raises(LungfeatError, match=r"same case ID: P001.*`id_from` patient-date"):
         find_cases(tmp_path)
     assert ids(tmp_path, id_from="patient-date") == ["P001_20210301", "P001_20210302"]
     save_dicom(tmp_path / "more", ct_slices(study=3, StudyDate="20210302"))
@@ -150,7 +151,7 @@ def test_anonymised_patients_are_never_merged(tmp_path, patient, same_uids):
     assert [case.case_id for case in cases] == ["case1", "case2"]
     assert_same(read_scan(cases[1]), chest_hu() + 2)
     if patient or same_uids:
-        with pytest.raises(LungfeatError, match="--id-from folder"):
+        with pytest.raises(LungfeatError, match="`id_from` folder"):
             find_cases(tmp_path)
     else:
         assert [name[:6] for name in ids(tmp_path)] == ["study-", "study-"]

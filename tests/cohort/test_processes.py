@@ -86,7 +86,7 @@ def test_shards_fill_one_folder_at_once(manifest, clean, tmp_path):
 def test_a_second_command_is_refused(manifest, clean, options):
     folder = RunFolder(manifest.parent / "clean")
     with (
-        folder.claim(folder.recipe(), Shard(1, 2), None),
+        folder.claim(folder.recipe(), Shard(1, 2), lambda: None),
         pytest.raises(LungfeatError, match="Another command"),
     ):
         finish(manifest, folder.path, **options)

@@ -61,7 +61,7 @@ def test_the_folder_has_the_documented_layout(finished):
         "network",
         "untrained",
     ]
-    assert json.loads((run.path / "run.json").read_text())["format_version"] == 1
+    assert json.loads((run.path / "run.json").read_text())["format_version"] == 2
     assert run.mask_file("p0") == run.path / "masks" / "p0.nii.gz"
     assert "untrained" in (run.path / "report.html").read_text()
 
@@ -168,7 +168,7 @@ def test_damaged_files_are_made_again(here, finished, name, damage):
     assert file.read_bytes() == (finished / file.relative_to(here)).read_bytes()
 
 
-def test_a_full_disk_between_mask_and_record_loses_nothing(here, finished, monkeypatch):
+def test_a_full_disk_loses_nothing(here, finished, monkeypatch):
     def full(*args):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import lungfeat.io.dicom.index
-from lungfeat.cohort.cases import find_cases, find_entries
+from lungfeat.cohort.cases import find_candidates, find_cases
 from lungfeat.errors import LungfeatError
 from lungfeat.io.scans import read_scan
+from lungfeat.options.scans import ReadingOptions
 from tests.io.samples import (
     SECRETS,
     abdomen_hu,
@@ -57,7 +58,7 @@ RIVALS = {
 @pytest.mark.parametrize("reason", RIVALS)
 def test_each_rule(tmp_path, reason):
     save_dicom(tmp_path, RIVALS[reason]() + ct_slices(BodyPartExamined="CHEST"))
-    assert [entry.reason for entry in find_entries(tmp_path, "patient", False) if not entry.chosen] == [
+    assert [entry.reason for entry in find_candidates(tmp_path, ReadingOptions()) if not entry.chosen] == [
         reason
     ]
     (case,) = find_cases(tmp_path)

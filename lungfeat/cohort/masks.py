@@ -1,0 +1,122 @@
+"""Which mask a case uses: the network's, the user's, or an edit in the run folder."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lungfeat.cohort.folder import RunFolder
+from lungfeat.cohort.record import voxel_key
+from lungfeat.cohort.stages import ScanInFlight, Stages
+from lungfeat.cohort.tasks import CaseTask
+from lungfeat.errors import MaskError, ScanError
+from lungfeat.io.masks import MaskFile, read_mask
+from lungfeat.io.sides import NotLungsError
+from lungfeat.scan import Mask, Scan, Scheme
+
+if TYPE_CHECKING:
+    from lungfeat.segmenter.network import Segmentation
+
+
+@dataclass(frozen=True)
+class MaskInUse:
+    mask: Mask
+    source: str  # "network", "user" or "edited"
+    unedited_labels: str
+    uncertainty: float | None = None
+    label: int | None = None  # the parameter file's, if it was needed
+    is_new: bool = True  # whether the run folder lacks it
+
+
+def labels_digest(mask: Mask) -> str:
+    return f"{mask.scheme} {hashlib.sha256(np.ascontiguousarray(mask.labels).data).hexdigest()}"
+
+
+def read_saved_mask(path: Path, scan: Scan, scheme: str, may_be_edited: bool) -> Mask:
+    """A mask of the run folder. Edited lungs get their sides and lobes by the rules of any user's mask."""
+    known: dict[str, Scheme] = {"region": "region"} | (
+        {} if may_be_edited else {"sides": "sides", "lobes": "lobes"}
+    )
+    return read_mask(path, scan, scheme=known.get(scheme))
+
+
+class ScanMasks:
+    """The masks of one scan. It is segmented at most once, and a file is opened once for all its regions."""
+
+    def __init__(self, flight: ScanInFlight, stages: Stages, folder: RunFolder) -> None:
+        self.flight, self.scan, self.stages, self.folder = flight, flight.scan, stages, folder
+        self.voxels = voxel_key(flight.scan)
+        self._file: tuple[Path, MaskFile] | None = None
+
+    @cached_property
+    def segmentation(self) -> "Segmentation":
+        return self.stages.segment(self.flight)
+
+    def choose(self, task: CaseTask) -> MaskInUse:
+        """A saved mask that we cannot vouch for is an edit, unless its labels are ones that we made."""
+        if not task.may_be_edited:
+            return self._fresh(task)
+        name, fresh = f"masks/{task.case.case_id}.nii.gz", None
+        with suppress(ScanError):
+            fresh = self._fresh(task)
+        drawn = ""
+        with suppress(MaskError):
+            drawn = labels_digest(self.saved(task, "region")).split()[1]
+        if fresh and drawn and fresh.unedited_labels.endswith(drawn):
+            return replace(fresh, is_new=False)
+        if drawn and task.earlier.unedited_labels.endswith(drawn):
+            return fresh or self._fresh(task)
+        self._check_edit(task, fresh, name)
+        scheme = (
+            fresh.mask.scheme if fresh else task.earlier.mask_scheme or ("region" if task.case.roi else "")
+        )
+        try:
+            edited = self.saved(task, scheme)
+        except MaskError as error:
+            raise MaskError(f"{error.message} Or delete {name} to have it made again.") from error
+        unedited = fresh.unedited_labels if fresh else task.earlier.unedited_labels
+        return MaskInUse(edited, "edited", unedited, label=fresh.label if fresh else None, is_new=False)
+
+    def saved(self, task: CaseTask, scheme: str) -> Mask:
+        return read_saved_mask(self.folder.mask(task.case.case_id), self.scan, scheme, task.may_be_edited)
+
+    def _check_edit(self, task: CaseTask, fresh: MaskInUse | None, name: str) -> None:
+        """An edit belongs to the scan and the region that it was made on."""
+        earlier = task.earlier
+        same_start = fresh is not None and earlier.unedited_labels == fresh.unedited_labels
+        if earlier.voxels:
+            same_scan = earlier.voxels == self.voxels
+        else:  # format 1 knows a scan by its files, or by what was made of it
+            same_scan = earlier.fingerprint in ("", task.fingerprint) or same_start
+        if not same_scan:
+            raise MaskError(
+                f"{name} was edited on another scan than the one that now has this ID. Move the file away to "
+                "start from a new mask. If it does fit this scan, name the moved file in a manifest's Mask column."
+            )
+        is_given = task.case.mask is not None or earlier.own_mask
+        if is_given and fresh and earlier.unedited_labels and not same_start:
+            raise MaskError(
+                f"{name} was edited, and the manifest's mask or --roi has changed too. "
+                "Move the edited file away to use the new mask, or name it in the manifest to keep it."
+            )
+
+    def _fresh(self, task: CaseTask) -> MaskInUse:
+        case, label = task.case, None
+        if case.mask is None:
+            found = self.segmentation
+            return MaskInUse(found.mask, "network", labels_digest(found.mask), found.uncertainty)
+        if self._file is None or self._file[0] != case.mask:
+            self._file = case.mask, MaskFile(case.mask, self.scan, segment=lambda: self.segmentation.mask)
+        try:
+            mask = self._file[1].read(case.roi, channel=case.channel)
+        except NotLungsError:
+            # PyRadiomics takes label 1 where a batch file gives only a channel.
+            label = self.stages.recipe.label or (None if case.channel is None else 1)
+            if label is None or case.roi:
+                raise
+            mask = self._file[1].read(label, channel=case.channel or 0)
+        return MaskInUse(mask, "user", labels_digest(mask), label=label)
