@@ -28,6 +28,7 @@ class MaskInUse:
     source: str  # "network", "user" or "edited"
     unedited_labels: str
     uncertainty: float | None = None
+    sides_swapped: bool = False
     label: int | None = None  # the parameter file's, if it was needed
     is_new: bool = True  # whether the run folder lacks it
 
@@ -108,7 +109,9 @@ class ScanMasks:
         case, label = task.case, None
         if case.mask is None:
             found = self.segmentation
-            return MaskInUse(found.mask, "network", labels_digest(found.mask), found.uncertainty)
+            return MaskInUse(
+                found.mask, "network", labels_digest(found.mask), found.uncertainty, found.sides_swapped
+            )
         if self._file is None or self._file[0] != case.mask:
             self._file = case.mask, MaskFile(case.mask, self.scan, segment=lambda: self.segmentation.mask)
         try:

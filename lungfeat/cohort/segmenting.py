@@ -59,7 +59,7 @@ class MaskWorker(Worker):
             task.scan.write(lambda path: write_scan(path, scan()), task.fingerprint)
         if not task.finished(sha256):
             found = self.stages.segment(ScanInFlight(scan(), task.case.case_id))
-            quality = assess(scan(), found.mask, found.uncertainty)
+            quality = assess(scan(), found.mask, found.uncertainty, found.sides_swapped)
             flags = ";".join(dict.fromkeys([*scan().flags, *quality.flags]))
             facts = {"flags": flags, "usable": quality.usable, "severity": quality.severity}
             task.mask.write(

@@ -85,7 +85,7 @@ def _with_findings(record: Record, task: CaseTask, scan: Scan, chosen: MaskInUse
     from lungfeat.cohort.preview import render_preview
     from lungfeat.segmenter.quality import assess
 
-    quality = assess(scan, chosen.mask, chosen.uncertainty)
+    quality = assess(scan, chosen.mask, chosen.uncertainty, chosen.sides_swapped)
     step_mm, _, pixel_mm = scan.spacing_zyx_mm.round(6).tolist()
     facts = asdict(scan.acquisition) | {
         "flags": ";".join(dict.fromkeys((*scan.flags, *quality.flags))),

@@ -36,7 +36,12 @@ def batch(tmp_path):
 
 @pytest.fixture
 def export(tmp_path):
-    structures = {"GTV-1": TUMOUR, "GTV-2": SECOND, "Lung_R": chest_labels() == 1, "Lung_L": chest_labels() == 2}
+    structures = {
+        "GTV-1": TUMOUR,
+        "GTV-2": SECOND,
+        "Lung_R": chest_labels() == 1,
+        "Lung_L": chest_labels() == 2,
+    }
     save_seg(save_dicom(tmp_path / "export") / "structures.dcm", structures)
     return tmp_path / "export"
 
@@ -50,7 +55,9 @@ def test_labels_and_channels_equal_pyradiomics_row_by_row(batch):
         found = density("batch.csv", features="radiomics", params=PARAMS, roi=1).block("radiomics")
     assert reads.call_count == 1
     for name, row in zip("abcd", rows.fillna(0).itertuples(), strict=True):
-        expected = RadiomicsFeatureExtractor(PARAMS).execute(row.Image, row.Mask, row.Label, int(row.Label_channel))
+        expected = RadiomicsFeatureExtractor(PARAMS).execute(
+            row.Image, row.Mask, row.Label, int(row.Label_channel)
+        )
         np.testing.assert_allclose(found.loc[name], [expected[feature] for feature in found], rtol=1e-6)
 
 

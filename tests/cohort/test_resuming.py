@@ -218,9 +218,9 @@ def test_csv_tables_are_kept_up_to_date(here):
     [
         ({"encoder": "scans/p0.nii.gz"}, WeightsError, "not a PyTorch checkpoint"),
         ({"segmenter": "nothing.pth"}, WeightsError, "neither a file"),
-        ({"features": "radiomics,texture"}, LungfeatError, "--features"),
+        ({"features": "radiomics,texture"}, LungfeatError, "`features` is"),
         ({"shard": "0/4"}, LungfeatError, "from 1 to N"),
-        ({"jobs": 0}, LungfeatError, "-j is 0"),
+        ({"jobs": 0}, LungfeatError, "`jobs` is 0"),
         ({"device": "tpu"}, LungfeatError, "Unknown device"),
         ({"roi": 1}, LungfeatError, "Mask column"),
         (

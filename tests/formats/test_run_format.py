@@ -1,11 +1,15 @@
-"""Never remake this sample: every later release must open it as it is."""
+"""Never remake these samples: every later release must open them as they are."""
 
+import itertools
+import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from lungfeat import Run, load_segmenter
+from lungfeat import Run, extract, load_segmenter
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.features.radiomics import RadiomicsSettings
 
@@ -26,3 +30,73 @@ def test_a_run_of_version_1_opens_whole(tmp_path):
         RadiomicsSettings.load({"imageType": {"Original": {}}}).params
         == run.recipe.blocks["radiomics"]["params"]
     )
+
+
+def unpacked(name, folder):
+    """A sample that comes with its scans: two, of which p0 has an edited mask."""
+    shutil.unpack_archive(Path(__file__).with_name(name), folder)
+    return folder / "manifest.csv", folder / "run"
+
+
+def kept(run):
+    files = [*run.glob("masks/*"), *run.glob("store/*.zip"), *run.glob("*.parquet")]
+    return {file.name: file.read_bytes() for file in files}
+
+
+def test_version_1_claims_no_patient_and_migrates_without_any_work(tmp_path):
+    manifest, run = unpacked("run-1-edited.zip", tmp_path)
+    before, blocks = kept(run), Run.open(run).blocks()
+    assert Run.open(run).cases[["patient", "usable"]].to_numpy().tolist() == [["", True]] * 2
+    cases = extract(manifest, run).cases
+    assert cases[["patient", "scan_date", "mask_source"]].to_numpy().tolist() == [
+        ["", "", "edited"],
+        ["0017", "2021-03-01", "user"],
+    ]
+    assert json.loads((run / "run.json").read_text())["format_version"] == 2
+    assert kept(run) == before and not list(run.glob("cases-*"))
+    assert all(table.equals(blocks[name]) for name, table in Run.open(run).blocks().items())
+
+
+def test_a_stop_at_any_write_of_the_migration_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("lungfeat.api.extract.write_report", lambda run: None)
+    results = []
+    for stop in itertools.count():
+        manifest, run = unpacked("run-1-edited.zip", tmp_path / str(stop))
+        text = (
+            (run / "cases.csv").read_text().replace("case_id,", "mine,case_id,").replace("\np0,", "\nx,p0,")
+        )
+        (run / "cases.csv").write_text(text.replace("\n0017,", "\n,0017,").replace(",True,", ",False,", 1))
+        before, writes, stopped = kept(run), itertools.count(), True
+
+        def replace(path, target, stop=stop, writes=writes):
+            if next(writes) >= stop:  # as after a kill, no later write succeeds either
+                raise KeyboardInterrupt
+            os.replace(path, target)  # noqa: PTH105
+
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(Path, "replace", replace)
+            extract(manifest, run)
+            stopped = False
+        assert Run.open(run).cases["usable"].tolist() == [False, True] and len(Run.open(run).blocks()) == 2
+        assert extract(manifest, run).cases.loc["p0", ["mine", "decision"]].tolist() == ["x", "reject"]
+        assert kept(run) == before
+        results.append((run / "cases.csv").read_bytes())
+        if not stopped:
+            break
+    assert len(results) > 8 and len(set(results)) == 1
+
+
+def test_a_run_of_version_2_opens_whole_and_is_done(tmp_path):
+    manifest, run = unpacked("run-2.zip", tmp_path)
+    before, cases = kept(run), Run.open(run).cases
+    assert cases[["patient", "region", "mask_source", "decision", "Reader"]].to_dict("split")["data"] == [
+        ["S1", "1", "edited", "accept", "R1"],
+        ["S1", "2", "user", "", "R1"],
+        ["0017", "1", "user", "reject", "R2"],
+        ["0017", "2", "user", "", "R2"],
+    ]
+    assert Run.open(run).blocks()["density"].loc["p0_2", "region_volume_ml"] == pytest.approx(
+        2252.812500000002
+    )
+    assert Run.open(run).findings("p0_2")[0]["name"] == "thick_slices"
+    assert extract(manifest, run).cases.equals(cases) and kept(run) == before
