@@ -39,17 +39,16 @@ class Recipe:
             stored = json.loads(path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise LungfeatError(f"{path} was written by a newer lungfeat. Upgrade lungfeat to use it.")
-            roi = stored["settings"]["roi"]
-            if stored["format_version"] == 1:  # it has one region or none
-                roi = [] if roi is None else [roi]
-            return cls(**stored["settings"] | {"roi": tuple(roi)})
+            roi = stored["settings"]["roi"] or ()  # format 1 has at most one, as text
+            return cls(**stored["settings"] | {"roi": (roi,) if isinstance(roi, str) else tuple(roi)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LungfeatError(
                 f"{path} is missing, damaged or not lungfeat's ({type(error).__name__}). Restore it from a copy."
             ) from error
 
     def write(self, path: Path, **provenance: Any) -> None:
-        stored = {"format_version": FORMAT_VERSION, "settings": asdict(self), **provenance}
+        settings = asdict(self) | {"roi": self.roi or None}
+        stored = {"format_version": FORMAT_VERSION, "settings": settings, **provenance}
         with atomic_file(path) as scratch:
             scratch.write_text(json.dumps(stored, indent=2) + "\n")
 
