@@ -26,6 +26,7 @@ from .io.objects import to_simpleitk as to_simpleitk
 from .io.scans import read_scan as read_scan
 from .io.scans import write_scan as write_scan
 from .learn.classifier import FusionClassifier as FusionClassifier
+from .learn.classifier import FusionModel as FusionModel
 from .learn.fusion import BlockFusion as BlockFusion
 from .learn.lasso import LassoSelector as LassoSelector
 from .model.store import load_model as load_model

@@ -6,10 +6,11 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from lungfeat.api.training import Job, Result, start_job
-from lungfeat.evaluation.models import METHODS, block_positions, fusion_model
+from lungfeat.evaluation.models import block_positions, fusion_model
 from lungfeat.evaluation.request import outcome_of
 from lungfeat.options.base import public
 from lungfeat.options.training import TrainOptions
+from lungfeat.report.model.fusion import fusion_methods
 from lungfeat.tables import Table
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ def train(
     job = start_job(run, table, output, options)
     experiment = job.experiment(fusion_entry(job))
     return job.deliver(
-        experiment, title=f"Fusion model of {job.dataset.schema.label}", methods=METHODS[job.settings.preset]
+        experiment,
+        title=f"Fusion model of {job.dataset.schema.label_title}",
+        methods=fusion_methods(experiment),
     )
 
 

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.assessment import assess
 from lungfeat.evaluation.crossvalidation import Models
 from lungfeat.evaluation.experiment import Experiment, run_experiment
 from lungfeat.evaluation.models import block_positions
-from lungfeat.evaluation.volumes import lung_volumes
+from lungfeat.evaluation.summary import as_json, summarise
+from lungfeat.evaluation.volumes import LungVolumes, lung_volumes
 from lungfeat.learn.fitting import outputs_of
 from lungfeat.learn.forms.base import freeze
 from lungfeat.model.folder import check_destination
@@ -27,7 +28,6 @@ from lungfeat.model.store import Model, saving
 from lungfeat.notebook import notebook_html
 from lungfeat.options.training import Settings, TrainOptions
 from lungfeat.report.model.assembly import Story, cautions, summary, write_model_report
-from lungfeat.report.model.metrics import as_json, summarise
 from lungfeat.report.sections import Section
 from lungfeat.tables import Table
 from lungfeat.tables.dataset import Dataset, build_dataset, build_test_dataset
@@ -62,7 +62,7 @@ class Job:
     output: Path
     run: Run | None = None  # None if the model uses nothing of it
     test: Dataset | None = None
-    volumes: pd.DataFrame | None = None
+    volumes: LungVolumes | None = None
 
     def experiment(self, models: Models) -> Experiment:
         """Evaluate `models` beside the baselines. The first is the one to deliver."""
@@ -79,24 +79,23 @@ class Job:
         files: Mapping[str, str] | None = None,
     ) -> Result:
         """Save the model with its report and any further text `files`, all or nothing."""
-        model = self._model(experiment)
-        numbers = summarise(experiment) | {"untrained_encoder": model.untrained_encoder} | dict(metrics or {})
+        assessment = assess(experiment)
+        model = self._model(experiment, summary(assessment))
+        numbers = summarise(assessment) | {"untrained_encoder": model.untrained_encoder} | dict(metrics or {})
         numbers = as_json(numbers)
         with saving(model, self.output) as folder:
             story = Story(
                 title, methods, sections, self._save_recipe(folder), self.volumes, model.untrained_encoder
             )
-            write_model_report(folder, experiment, story)
+            write_model_report(folder, assessment, story)
             for name, text in {"metrics.json": json.dumps(numbers, indent=1), **(files or {})}.items():
                 (folder / name).write_text(text, encoding="utf-8")
-        for caution in cautions(experiment, story):
+        for caution in cautions(assessment, story):
             logger.warning("%s", caution)
-        logger.info(
-            "%s\nThe model and its report are in %s", summary(experiment), self.output / "report.html"
-        )
+        logger.info("%s\nThe model and its report are in %s", model.description, self.output / "report.html")
         return Result(self.output, numbers)
 
-    def _model(self, experiment: Experiment) -> Model:
+    def _model(self, experiment: Experiment, description: str) -> Model:
         form, rows = freeze(experiment.fitted), experiment.problem.X[:COMPARED_ROWS]
         expected = outputs_of(experiment.fitted, rows, experiment.problem.n_classes)
         if not np.allclose(form.apply(rows), expected, rtol=1e-6, atol=AGREEMENT):
@@ -110,10 +109,11 @@ class Job:
             schema,
             form,
             experiment.threshold,
-            summary(experiment),
+            description,
             profile,
             experiment.batches,
             untrained,
+            extras={"cutoff": tuple(experiment.cutoff)} if experiment.cutoff else {},
             dictionary=self.dataset.dictionary,
         )
 
@@ -121,7 +121,7 @@ class Job:
         if self.run is None:
             return None
         self.run.save_recipe(folder)
-        return json.loads((folder / "extraction.json").read_bytes())
+        return json.loads((folder / "extraction.json").read_bytes())["settings"]
 
 
 def start_job(
@@ -134,8 +134,6 @@ def start_job(
     check_destination(Path(output))
     opened = None if run is None else _open_run(run)
     dataset = build_dataset(table, options.data, opened)
-    if dataset.outcome != "classes":
-        raise LungfeatError(f"{dataset.schema.label} is no set of classes. Make two with --label-cut VALUE.")
     outside = options.test_table
     test = None if outside is None else build_test_dataset(outside, dataset, options.data, opened)
     volumes = None if options.tlc is None else lung_volumes(dataset, opened, options.tlc)

@@ -1,5 +1,7 @@
 """Measured total lung capacity beside the lung volume on CT."""
 
+from typing import NamedTuple
+
 import pandas as pd
 
 from lungfeat.errors import TableError
@@ -12,8 +14,17 @@ MOST_LITRES = 20
 LEAST_MILLILITRES = 500
 
 
-def lung_volumes(dataset: Dataset, run: "RunTables | None", tlc: str) -> pd.DataFrame:
-    """Two columns in litres, measured first, for each row of `dataset`."""
+class LungVolumes(NamedTuple):
+    """In litres, for the patients who have both."""
+
+    column: str
+    measured: pd.Series
+    on_ct: pd.Series
+    correlation: float
+    median_ratio: float
+
+
+def lung_volumes(dataset: Dataset, run: RunTables | None, tlc: str) -> LungVolumes:
     density = None if run is None else run.blocks().get("density")
     if density is None or dataset.cases is None or CT_VOLUME not in density:
         raise TableError("--tlc needs a run whose features include the lungs' densitometry.")
@@ -27,4 +38,6 @@ def lung_volumes(dataset: Dataset, run: "RunTables | None", tlc: str) -> pd.Data
         )
     litres = measured / 1000 if measured.median() > MOST_LITRES else measured
     on_ct = density.loc[dataset.cases.index, CT_VOLUME].to_numpy() / 1000
-    return pd.concat([litres, pd.Series(on_ct, name=CT_VOLUME)], axis=1)
+    both = pd.DataFrame({"tlc": litres.to_numpy(), "ct": on_ct}).iloc[dataset.first_visits].dropna()
+    ratio = (both["ct"] / both["tlc"]).median()
+    return LungVolumes(str(measured.name), both["tlc"], both["ct"], both.corr().iloc[0, 1], ratio)

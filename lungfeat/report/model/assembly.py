@@ -1,24 +1,35 @@
 """The model's report, from its first finding to its methods."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from lungfeat.evaluation.experiment import Experiment
-from lungfeat.learn.metrics import LABELS
+from lungfeat.evaluation.assessment import Assessment, CohortResults
+from lungfeat.evaluation.cohort import outcome_groups
+from lungfeat.evaluation.scored import Scored
+from lungfeat.evaluation.volumes import LungVolumes
 from lungfeat.model.prediction import UNTRAINED
+from lungfeat.report.model.checklist import checklist
 from lungfeat.report.model.features import reliance
 from lungfeat.report.model.methods import design_phrase, methods
 from lungfeat.report.model.patients import patients
-from lungfeat.report.model.performance import comparison, external, performance, with_interval
+from lungfeat.report.model.performance import comparison, external, performance, subgroups
 from lungfeat.report.model.scanners import confounding, sites_and_scanners
+from lungfeat.report.model.scores import short_name, with_interval
 from lungfeat.report.page import format_cell
 from lungfeat.report.sections import Section, write_sections
 
-FEW_PATIENTS = 20  # in the smallest class
+FEW_PATIENTS = 20  # in the smallest class, or with the event
+TILES = {
+    "classes": ("auc", "accuracy", "macro_f1", "calibration_slope"),
+    "two classes": ("auc", "accuracy", "sensitivity", "specificity", "calibration_slope"),
+    "ordinal": ("kappa", "c_index", "within_one", "calibration_slope"),
+    "continuous": ("r2", "mae", "coverage", "calibration_slope"),
+    "survival": ("c_index", "uno_c", "calibration_slope"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,70 +39,106 @@ class Story:
     title: str
     methods: str
     sections: Sequence[Section] = ()
-    extraction: dict[str, Any] | None = None
-    volumes: pd.DataFrame | None = None
+    extraction: Mapping[str, Any] | None = None  # the run's settings
+    volumes: LungVolumes | None = None
     untrained_encoder: bool = False
 
 
-def write_model_report(folder: Path, experiment: Experiment, story: Story) -> None:
+def write_model_report(folder: Path, assessment: Assessment, story: Story) -> None:
+    results = assessment.internal
     sections = [
-        performance(experiment),
-        external(experiment),
-        comparison(experiment),
+        performance(assessment),
+        external(assessment.external),
+        comparison(assessment),
         *story.sections,
-        reliance(experiment),
-        sites_and_scanners(experiment),
-        patients(experiment.dataset, story.volumes),
-        methods(experiment, story.methods, story.extraction),
+        reliance(assessment),
+        subgroups(results),
+        sites_and_scanners(results),
+        patients(results, assessment.sample_size, story.volumes),
+        methods(assessment.experiment, story.methods, story.extraction),
     ]
-    opening = {
-        "cautions": cautions(experiment, story),
-        "summary": summary(experiment),
-        "tiles": _tiles(experiment),
-    }
-    write_sections(folder, "model.html", sections, title=story.title, **opening)
+    write_report(
+        folder,
+        results,
+        sections,
+        title=story.title,
+        summary=summary(assessment),
+        cautions=cautions(assessment, story),
+    )
 
 
-def cautions(experiment: Experiment, story: Story) -> list[str]:
-    found = confounding(experiment)
-    if story.untrained_encoder:
-        found.append(UNTRAINED)
-    if experiment.delivered is not None and pd.isna(experiment.delivered.score("auc")):
+def write_report(
+    folder: Path,
+    results: CohortResults,
+    sections: Sequence[Section],
+    *,
+    title: str,
+    summary: str,
+    cautions: list[str],
+) -> None:
+    sections = [*sections, checklist(sections, scans=bool(results.dataset.schema.run_blocks))]
+    write_sections(
+        folder, "model.html", sections, title=title, summary=summary, cautions=cautions, tiles=_tiles(results)
+    )
+
+
+def cautions(assessment: Assessment, story: Story) -> list[str]:
+    return [*confounding(assessment), *cohort_cautions(assessment.internal, story.untrained_encoder)]
+
+
+def cohort_cautions(results: CohortResults, untrained_encoder: bool) -> list[str]:
+    found = [UNTRAINED] if untrained_encoder else []
+    dataset, scored = results.dataset, results.scored
+    if scored is not None and np.isnan(scored.score(scored.outcome.ranking)):
         found.append(
-            "No fold's test rows hold two classes, so there is no AUC, and the other scores say little."
+            f"No fold's test rows differ in their outcome, so there is no {short_name(scored.outcome.ranking)}, and "
+            "the other scores say little."
         )
-    dataset = experiment.dataset
-    counts = pd.Series(dataset.groups).groupby(dataset.y).nunique()
-    if counts.min() < FEW_PATIENTS:
-        name = dataset.classes[counts.idxmin()]
-        found.append(f"The class {name} has only {counts.min()} patients, so every score is very uncertain.")
+    groups = outcome_groups(dataset)
+    counts = {name: len(np.unique(dataset.groups[groups == name])) for name in groups.categories}
+    fewest = "Event" if dataset.outcome == "survival" else min(counts, key=counts.__getitem__)
+    if counts[fewest] < FEW_PATIENTS:
+        found.append(
+            f"Only {counts[fewest]} patients have the outcome “{fewest}”, so every score is very uncertain."
+        )
     return found
 
 
-def summary(experiment: Experiment) -> str:
-    dataset, scored = experiment.dataset, experiment.delivered
-    sentences = [
-        f"{experiment.name} predicts {dataset.schema.label}, and was fitted on {len(dataset.y):,} rows."
-    ]
-    if dataset.positive is not None:
+def summary(assessment: Assessment) -> str:
+    experiment = assessment.experiment
+    schema, rows = experiment.dataset.schema, len(experiment.dataset.y)
+    target = f"the time to {schema.label_title}" if schema.outcome == "survival" else schema.label_title
+    sentences = [f"{experiment.name} predicts {target}, and was fitted on {rows:,} rows."]
+    if experiment.threshold is not None:
         sentences.append(
-            f"The positive class is {dataset.positive}, at a threshold of {experiment.threshold:.3g}."
+            f"The positive class is {schema.class_names[1]}, at a threshold of {experiment.threshold:.3g}."
         )
-    if scored is None:
+    if experiment.delivered is None:
         sentences.append("It was not cross-validated.")
     else:
-        area = scored.scores.loc["auc"]
-        chance = ", which is not shown to beat chance" if area.low <= 0.5 else ""
-        sentences.append(f"By {design_phrase(experiment)}, its AUC is {with_interval(area)}{chance}.")
-    if experiment.external:
-        area = experiment.external[experiment.name].scores.loc["auc"]
-        sentences.append(f"On the test table its AUC is {with_interval(area)}.")
+        sentences.append(f"By {design_phrase(experiment)}, {headline(experiment.delivered)}.")
+    if assessment.external and assessment.external.scored:
+        sentences.append(f"On the test table {headline(assessment.external.scored)}.")
     return " ".join(sentences)
 
 
-def _tiles(experiment: Experiment) -> list[tuple[str, ...]]:
-    if experiment.delivered is None:
+def headline(scored: Scored) -> str:
+    """Such as "its AUC is 0.812 (0.751 to 0.860)"."""
+    main = scored.outcome.main
+    phrase = f"its {short_name(main)} is {with_interval(scored.scores.loc[main])}"
+    if scored.interval_method == "new_site":
+        phrase += " at a new site"
+    is_shown = scored.scores.loc[scored.outcome.ranking, "low"] > 0.5
+    return phrase if is_shown else f"{phrase}, which is not shown to beat chance"
+
+
+def _tiles(results: CohortResults) -> list[tuple[str, ...]]:
+    if (scored := results.scored) is None:
         return []
-    middle = ("macro_f1",) if experiment.dataset.positive is None else ("sensitivity", "specificity")
-    rows = experiment.delivered.scores.loc[["auc", "accuracy", *middle, "calibration_slope"]].map(format_cell)
-    return [(LABELS[name], row.estimate, f"{row.low} to {row.high}") for name, row in rows.iterrows()]
+    is_binary = scored.outcome.name == "classes" and scored.n_classes == 2
+    rows = scored.scores.loc[list(TILES["two classes" if is_binary else scored.outcome.name])].map(
+        format_cell
+    )
+    return [
+        (scored.outcome.labels[key], row.estimate, f"{row.low} to {row.high}") for key, row in rows.iterrows()
+    ]

@@ -4,62 +4,74 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lungfeat.evaluation.experiment import Experiment
-from lungfeat.learn.fitting import findings_of
+from lungfeat.evaluation.assessment import Assessment
 from lungfeat.report.curves import interval_figure, short
+from lungfeat.report.model.meanings import meaning
+from lungfeat.report.model.scores import short_name
 from lungfeat.report.page import COLOURS, plot_style
 from lungfeat.report.sections import Item, Plot, Section, Table
+from lungfeat.tables.schema import Schema
 
 MOST_BARS = 25
 
 
-def reliance(experiment: Experiment) -> Section:
-    return Section("What the model relies on", [*_blocks(experiment), *_selection(experiment)])
+def reliance(assessment: Assessment) -> Section:
+    return Section("What the model relies on", [*_blocks(assessment), *_selection(assessment)])
 
 
-def block_contributions(experiment: Experiment) -> pd.DataFrame:
-    """How far the held-out AUC falls when one block is shuffled among the test rows."""
-    scored = experiment.delivered
-    falls = (
-        {} if scored is None else {b: scored.compare(scored.shuffled(b)) for b in experiment.problem.shuffle}
-    )
-    return pd.DataFrame(list(falls.values()), index=list(falls), columns=["estimate", "low", "high", "p"])
-
-
-def _blocks(experiment: Experiment) -> list[Item]:
-    falls = block_contributions(experiment)
+def _blocks(assessment: Assessment) -> list[Item]:
+    falls, experiment = assessment.blocks, assessment.experiment
     if falls.empty:
         return []
-    table = falls.set_axis(["Fall in AUC", "95% low", "95% high", "p"], axis=1).reset_index(names="Block")
+    fall = f"Fall in {short_name(experiment.outcome.main)}"
+    table = falls.set_axis([fall, "95% low", "95% high", "p"], axis=1).reset_index(names="Block")
     table.insert(1, "Columns", [len(experiment.dataset.blocks[block]) for block in falls.index])
     caption = "Each block is shuffled among the held-out rows in turn. Blocks with the same signal share the credit."
+    alt = f"{fall} when a block is shuffled: " + "; ".join(
+        f"{b} {x:.3f}" for b, x in falls["estimate"].items()
+    )
     return [
-        Plot("blocks", interval_figure(falls, "Fall in AUC when the block is shuffled", 0), caption),
+        Plot("blocks", interval_figure(falls, f"{fall} when the block is shuffled", 0), caption, alt),
         Table("blocks", table, "Each block's contribution."),
     ]
 
 
-def _selection(experiment: Experiment) -> list[Item]:
-    final = findings_of(experiment.fitted).get("selected")
-    folds = experiment.delivered.findings if experiment.delivered else []
-    shares = [found["selected"] for found in folds if "selected" in found] or [final]
-    features = experiment.dataset.X.columns
-    if any(share is None or len(share) != len(features) for share in shares):
+def _selection(assessment: Assessment) -> list[Item]:
+    features, schema = assessment.features, assessment.experiment.dataset.schema
+    if features is None:
         return []
-    block = {column: name for name, columns in experiment.dataset.blocks.items() for column in columns}
-    table = pd.DataFrame({"Feature": features, "Block": features.map(block)})
-    table["Share of folds"] = np.mean(shares, axis=0, dtype=np.float64).round(4)
-    table["In the delivered model"] = np.where(True if final is None else final > 0, "yes", "no")
-    table = table[table["Share of folds"] > 0].sort_values("Share of folds", ascending=False, kind="stable")
-    if table.empty:
+    if features.empty:
         return ["No feature was selected in any fold."]
-    caption = (
+    table = pd.DataFrame(
+        {
+            "Feature": features.index,
+            "Meaning": [meaning(name) or schema.caption(name) for name in features.index],
+            "Block": features["block"],
+            "A higher value": features["direction"],
+            "Share of folds": features["share"],
+            "In the delivered model": np.where(features["delivered"], "yes", "no"),
+        }
+    )
+    caution = (
         "Correlated features stand in for each other, so a low share does not show that a feature is useless."
     )
+    alt = f"The features that were selected most often, led by {'; '.join(table['Meaning'][:5])}."
+    caption = (
+        f"{len(table):,} features were selected at least once. For the leading ones, the table says what a higher "
+        f"value does to {_predicted(schema)} in the delivered model, with all else held equal. That shows no cause."
+    )
     return [
-        Plot("selection", _selection_figure(table.head(MOST_BARS)), caption),
-        Table("selection", table, f"{len(table):,} features were selected at least once.", 10),
+        Plot("selection", _selection_figure(table.head(MOST_BARS)), caution, alt),
+        Table("selection", table, caption, 15),
     ]
+
+
+def _predicted(schema: Schema) -> str:
+    if schema.outcome == "classes":
+        return (
+            "the probabilities" if schema.positive is None else f"the probability of {schema.class_names[1]}"
+        )
+    return "the hazard" if schema.outcome == "survival" else f"the predicted {schema.label_title}"
 
 
 @plot_style()

@@ -1,55 +1,36 @@
-"""The methods, written from the settings that were used, and where the reporting checklists are met."""
+"""The methods, written from what ran."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 import lungfeat
+from lungfeat.evaluation import intervals
+from lungfeat.evaluation.cohort import outcome_groups
 from lungfeat.evaluation.experiment import Experiment
-from lungfeat.report.sections import Section, Table
-
-# What a checklist asks for, in which of the two, and where the answer is.
-CHECKLIST = (
-    ("Flow of participants and reasons for exclusion", "both", "Patients"),
-    ("Participants' characteristics, outcome counts and missing data", "both", "Patients"),
-    (
-        "Segmentation, preprocessing and feature extraction",
-        "CLEAR",
-        "Methods and extraction.json, for CT features",
-    ),
-    ("Acquisition parameters", "CLEAR", "Sites and scanners, for CT features"),
-    ("Data partitions, and how leakage was avoided", "both", "Methods"),
-    ("Handling of predictors, missing values and class imbalance", "both", "Methods"),
-    ("Feature selection and the features selected", "both", "Methods; What the model relies on"),
-    ("Model type, tuning, output and threshold", "both", "Methods"),
-    (
-        "Discrimination, calibration and clinical utility, with uncertainty",
-        "both",
-        "Performance; External test",
-    ),
-    ("Comparison with non-radiomic and simpler models", "CLEAR", "The table of models"),
-    ("Differences between the development and the test data", "TRIPOD+AI", "External test"),
-    ("Differences between centres", "both", "Sites and scanners"),
-    ("The full model, for others to apply", "both", "This folder, with lungfeat predict"),
-    ("Setting, dates, eligibility and treatments", "both", "Yours to write"),
-    ("How the outcome and predictors were measured, and blinding", "both", "Yours to write"),
-    ("Sample size, fairness across groups, intended use and limitations", "TRIPOD+AI", "Yours to write"),
-    ("Ethics, funding, registration, data sharing and patient involvement", "TRIPOD+AI", "Yours to write"),
-)
+from lungfeat.learn.outcomes import Survival
+from lungfeat.report.model.scores import short_name, threshold_phrase
+from lungfeat.report.sections import Item, Section
+from lungfeat.tables.dataset import Dataset
 
 
-def methods(experiment: Experiment, model: str, extraction: dict[str, Any] | None) -> Section:
-    paragraphs = [_data(experiment), model, _validation(experiment), _software()]
-    items: list[Any] = [" ".join(filter(None, paragraphs))]
-    if extraction:
-        settings = pd.json_normalize(extraction["settings"]).iloc[0].map(str)
-        settings = settings[~settings.index.str.endswith(".file")]  # a path of this machine
-        table = pd.DataFrame({"Setting": settings.index, "Value": settings.to_numpy()})
-        items.append(Table("extraction", table, "How the CT features were extracted."))
-    checklist = pd.DataFrame(CHECKLIST, columns=["Topic", "Checklist", "Where"])
-    caption = "Topics of the TRIPOD+AI and CLEAR checklists. Software cannot fill in the last four."
-    return Section("Methods", [*items, Table("checklist", checklist, caption)])
+def methods(experiment: Experiment, model: str, extraction: Mapping[str, Any] | None) -> Section:
+    """`model` describes the model itself, and `extraction` has the run's settings."""
+    dataset = experiment.dataset
+    fitting = " ".join([*_harmonisation(experiment), model, _prediction(experiment)])
+    return methods_section(dataset, extraction, [fitting, " ".join(_validation(experiment))])
+
+
+def methods_section(dataset: Dataset, extraction: Mapping[str, Any] | None, paragraphs: list[str]) -> Section:
+    items: list[Item] = [" ".join(_data(dataset)), *paragraphs, _software()]
+    if extraction and dataset.schema.run_blocks:
+        from lungfeat.report.model.extraction import extraction_methods, settings_table
+
+        items.insert(1, extraction_methods(extraction, dataset))
+        items.append(settings_table(extraction, dataset))
+    return Section("Methods", items)
 
 
 def design_phrase(experiment: Experiment) -> str:
@@ -66,42 +47,84 @@ def design_phrase(experiment: Experiment) -> str:
     return f"{f'{repeats} repeats of ' if repeats > 1 else ''}stratified {folds // repeats}-fold cross-validation"
 
 
-def _data(experiment: Experiment) -> str:
-    dataset = experiment.dataset
-    classes = ", ".join(f"{name}: {(dataset.y == code).sum():,}" for code, name in enumerate(dataset.classes))
+def _data(dataset: Dataset) -> list[str]:
+    whose = (
+        f" of {len(dataset.first_visits):,} patients" if len(dataset.first_visits) < len(dataset.y) else ""
+    )
     blocks = ", ".join(f"{name} ({len(columns):,})" for name, columns in dataset.blocks.items())
-    sentences = [
-        f"We analysed {len(dataset.y):,} rows to predict {dataset.schema.label} ({classes}).",
+    missing = dataset.X.isna().to_numpy().mean()
+    return [
+        f"We analysed {len(dataset.y):,} rows{whose} to predict {_outcome(dataset)}.",
         f"The {dataset.X.shape[1]:,} candidate predictors formed these blocks: {blocks}.",
-        f"{dataset.X.isna().to_numpy().mean():.1%} of their values were missing.",
+        f"{100 * missing:.2g}% of their values were missing."
+        if missing
+        else "None of their values was missing.",
+        *dataset.screens,
     ]
-    if dataset.schema.run_blocks:
-        sentences.append(
-            "The CT features were extracted from the masked lungs with the settings listed below."
-        )
-    if experiment.batches:
-        sentences.append(
-            f"Features were harmonised by {experiment.batches.by} with ComBat, without the outcome."
-        )
-    return " ".join(sentences)
 
 
-def _validation(experiment: Experiment) -> str:
-    positive = experiment.dataset.positive
+def _outcome(dataset: Dataset) -> str:
+    schema = dataset.schema
+    if dataset.time is not None:
+        unit = f" {schema.time_unit}" if schema.time_unit else ""
+        followed = f"median {schema.time_column} {np.median(dataset.time):g}{unit}"
+        return f"the time to {schema.label_title} ({dataset.y.sum():,} events; {followed})"
+    if dataset.outcome == "continuous":
+        unit = f" {schema.label_unit}" if schema.label_unit else ""
+        return f"{schema.label_title} (mean {dataset.y.mean():.4g}{unit}, SD {dataset.y.std(ddof=1):.4g})"
+    counts = zip(schema.class_names, outcome_groups(dataset).value_counts(), strict=True)
+    return f"{schema.label_title} ({', '.join(f'{name}: {count:,}' for name, count in counts)})"
+
+
+def _harmonisation(experiment: Experiment) -> list[str]:
+    combat = experiment.steps.get("combat")
+    if not (combat and experiment.batches):
+        return []
+    by, dataset = experiment.batches.by, experiment.dataset
     sentences = [
-        "The most probable class was predicted."
-        if positive is None
-        else f"The positive class, {positive}, was predicted at a probability of {experiment.threshold:.3g} or more."
+        f"{combat['columns']:,} features were harmonised across {combat['batches']} {by}s with ComBat, "
+        "without the outcome."
     ]
-    if experiment.delivered is None:
-        sentences.append("The model was fitted on all rows, without internal validation.")
-    else:
-        sentences += [
-            f"Performance was estimated by {design_phrase(experiment)} (seed {experiment.settings.seed}), with each "
-            "patient's rows kept together and every step, including any choice among models, refitted on the "
-            "training rows alone. The AUC was computed within folds. Each 95% interval used the larger of Nadeau and "
-            "Bengio's corrected variance and an inflated jackknife variance over patients, and differences between "
-            "models were tested in the same way on paired folds. The delivered model was then fitted on all rows."
+    if protected := dataset.X.columns[list(combat["protected"])].map(dataset.schema.caption).tolist():
+        sentences.append(f"The effects of {', '.join(protected)} were protected.")
+    if adapted := [name for name, done in experiment.adapted.items() if done]:
+        sentences.append(
+            f"ComBat was adapted to each new {by} from its own unlabelled rows ({', '.join(adapted)})."
+        )
+    if skipped := [name for name, done in experiment.adapted.items() if not done]:
+        sentences.append(f"These had too few rows for that, and were not harmonised: {', '.join(skipped)}.")
+    return sentences
+
+
+def _prediction(experiment: Experiment) -> str:
+    outcome = experiment.outcome
+    if experiment.cutoff:
+        positive = experiment.dataset.schema.class_names[1]
+        return f"The positive class, {positive}, was {threshold_phrase(experiment.cutoff)}."
+    if isinstance(outcome, Survival):
+        horizons = ", ".join(f"{horizon:g}" for horizon in outcome.horizons)
+        return f"Survival at {horizons} came from Breslow's baseline hazard, on held-out predictions."
+    return {
+        "classes": "The most probable class was predicted.",
+        "ordinal": "The median of the grades' probabilities was predicted.",
+        "continuous": "95% prediction intervals came from the quantiles of held-out errors.",
+    }[outcome.name]
+
+
+def _validation(experiment: Experiment) -> list[str]:
+    dataset, scored = experiment.dataset, experiment.delivered
+    sentences = ["The model was fitted on all rows, without internal validation."]
+    if scored is not None:
+        sentences = [
+            f"Performance was estimated by {design_phrase(experiment)} (seed {experiment.settings.seed}), with every "
+            "step of the model, including any choice among models, refitted on the training rows alone.",
+            f"Rows were kept in one fold by {' and by '.join(dataset.grouped_by)}."
+            if dataset.grouped_by
+            else "Nothing identified the patients, so rows were taken to be of different ones.",
+            f"The {short_name(scored.outcome.ranking)} compared rows within a fold.",
+            intervals.METHODS[scored.interval_method],
+            "Differences between models were tested on paired predictions.",
+            "The delivered model was then fitted on all rows.",
         ]
     if experiment.permutation:
         sentences.append(
@@ -109,7 +132,8 @@ def _validation(experiment: Experiment) -> str:
         )
     if experiment.test is not None:
         sentences.append(f"It was tested once on {len(experiment.test.y):,} rows of a separate table.")
-    return " ".join(sentences)
+        sentences.append(intervals.METHODS["delong"].replace("Each", "There, each", 1))
+    return sentences
 
 
 def _software() -> str:

@@ -1,175 +1,153 @@
 """The sections on how well the model predicts, alone and beside its rivals."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 import pandas as pd
 
-from lungfeat.evaluation.experiment import Experiment, block_subsets
+from lungfeat.evaluation.assessment import Assessment, CohortResults
 from lungfeat.evaluation.scored import Difference, Scored
-from lungfeat.learn.metrics import LABELS, PER_CLASS, confusion
-from lungfeat.report.curves import discrimination_figure, interval_figure, usefulness_figure
+from lungfeat.report.curves import interval_figure
+from lungfeat.report.model.outcomes import figures_and_tables
 from lungfeat.report.model.patients import cohort_table, flow_table
+from lungfeat.report.model.scores import (
+    MEANINGS,
+    calibration_verdict,
+    short_name,
+    threshold_phrase,
+    with_interval,
+)
 from lungfeat.report.sections import Caution, Item, Plot, Section, Table
 
-MOST_CURVES = 8
 INTERVAL = {"estimate": "Estimate", "low": "95% low", "high": "95% high"}
+# The scores that stand beside the headline one, in the table of models and in that of subgroups.
+BESIDE = {
+    "classes": ("accuracy", "macro_f1", "brier"),
+    "ordinal": ("c_index", "accuracy"),
+    "continuous": ("mae", "rmse"),
+    "survival": ("uno_c",),
+}
 
 
-def with_interval(values: pd.Series | Difference, sign: str = "") -> str:
-    """Such as "0.812 (0.751 to 0.860)"."""
-    if np.isnan(values.estimate):
-        return "undefined"
-    ends = "" if np.isnan(values.low) else f" ({values.low:{sign}.3f} to {values.high:{sign}.3f})"
-    return f"{values.estimate:{sign}.3f}{ends}"
+def performance(assessment: Assessment) -> Section:
+    results, items = assessment.internal, list[Item]()
+    if results.scored is not None:
+        items += scores_and_curves(results, "")
+        if test := assessment.experiment.permutation:
+            items.append(
+                f"Permutation test: with the labels shuffled {len(test.shuffled)} times and everything refitted, the "
+                f"{short_name(results.scored.outcome.ranking)} averaged {np.nanmean(test.shuffled):.3f}, against "
+                f"{test.observed:.3f} with the true labels on the first repeat (p = {test.p:.3f})."
+            )
+        items.append(Table("out_of_fold", results.predictions(), "Each row's held-out predictions.", 0))
+    return Section("Performance", items)
 
 
-def performance(experiment: Experiment) -> Section:
-    if (scored := experiment.delivered) is None:
-        return Section("Performance", [])
-    items = _judged(experiment.scored, experiment.name, experiment.dataset.classes, "")
-    if test := experiment.permutation:
-        items.append(
-            f"Permutation test: with the labels shuffled {len(test.shuffled)} times and everything refitted, the AUC "
-            f"averaged {np.nanmean(test.shuffled):.3f}, against {test.observed:.3f} with the true labels on the "
-            f"first repeat (p = {test.p:.3f})."
-        )
-    predictions = _predictions(scored, experiment.dataset.ids, experiment.dataset.classes)
-    return Section(
-        "Performance", [*items, Table("out_of_fold", predictions, "Each row's held-out predictions.", 0)]
-    )
-
-
-def external(experiment: Experiment) -> Section:
-    if (test := experiment.test) is None:
+def external(results: CohortResults | None) -> Section:
+    if results is None:
         return Section("External test", [])
-    ids = np.concatenate([experiment.dataset.ids, test.ids])
-    predictions = _predictions(experiment.external[experiment.name], ids, test.classes).drop(
-        columns=["repeat", "fold"]
-    )
+    test = results.dataset
     items: list[Item] = [
         f"The delivered model, unchanged, on the test table's {len(test.y):,} rows. They took no part in fitting it.",
         *test.notes,
-        *_judged(experiment.external, experiment.name, test.classes, "external_"),
-        Table(
-            "external_models",
-            comparison_table(experiment.external, experiment.name),
-            "Every model on the test table.",
-        ),
+        *scores_and_curves(results, "external_"),
+        Table("external_models", comparison_table(results), "Every model on the test table."),
         Table("external_flow", flow_table(test), "The flow of the test table's patients."),
         Table(
-            "external_cohort", cohort_table(test), "The test cohort, to set beside that under Patients.", 120
+            "external_cohort",
+            cohort_table(results),
+            "The test cohort, to set beside that under Patients.",
+            120,
         ),
-        Table("external_predictions", predictions, "Each test row's prediction.", 0),
+        Table("external_predictions", results.predictions(), "Each test row's prediction.", 0),
     ]
     return Section("External test", items)
 
 
-def comparison(experiment: Experiment) -> Section:
-    schema, name = experiment.dataset.schema, experiment.name
-    title = "What does the CT add?" if schema.run_blocks and schema.table_blocks else "Beside other models"
-    if experiment.delivered is None:
+def comparison(assessment: Assessment) -> Section:
+    results = assessment.internal
+    title = "What does the CT add?" if assessment.without_ct else "Beside other models"
+    if results.scored is None:
         return Section(title, [])
-    areas = pd.DataFrame({key: each.scores.loc["auc"] for key, each in experiment.scored.items()}).T
-    caption = (
-        "All on the same folds. The difference is the delivered model's AUC minus the row's, paired by fold."
-    )
+    main = results.scored.outcome.main
+    score, chance = short_name(main), 0.5 if main == results.scored.outcome.ranking else 0.0
+    scores = pd.DataFrame({name: each.scores.loc[main] for name, each in results.models.items()}).T
+    caption = f"All on the same folds. The difference is the delivered model's {score} minus the row's."
     items: list[Item] = [
-        *_ct_verdicts(experiment, experiment.delivered),
+        *(_verdict(name, score, results.gains[name]) for name in assessment.without_ct),
         Plot(
             "comparison",
-            interval_figure(areas, "AUC, with its 95% interval", 0.5),
+            interval_figure(scores, f"{score}, with its 95% interval", chance),
             "The dotted line is chance.",
+            f"Each model's {score}: "
+            + "; ".join(f"{name} {with_interval(row)}" for name, row in scores.iterrows()),
         ),
-        Table("models", comparison_table(experiment.scored, name), caption),
+        Table("models", comparison_table(results), caption),
         "Picking the best row of this table, and quoting its score, would overstate that model.",
     ]
-    if stalled := [
-        key for key, each in experiment.scored.items() if not all(f.converged for f in each.folds)
-    ]:
+    if stalled := [name for name, each in results.models.items() if not all(f.converged for f in each.folds)]:
         items.append(Caution(f"These reached their iteration limit in some fits: {', '.join(stalled)}."))
     return Section(title, items)
 
 
-def comparison_table(models: Mapping[str, Scored], delivered: str) -> pd.DataFrame:
+def comparison_table(results: CohortResults) -> pd.DataFrame:
     rows = []
-    for name, scored in models.items():
-        gain = Difference(*[np.nan] * 4) if name == delivered else models[delivered].compare(scored)
-        rows.append(
-            {"Model": name}
-            | dict(zip(("AUC", "95% low", "95% high"), scored.scores.loc["auc"], strict=True))
-            | dict(zip(("Difference", "Low", "High", "p"), gain, strict=True))
-            | {LABELS[metric]: scored.score(metric) for metric in ("accuracy", "macro_f1", "brier")}
+    for name, scored in results.models.items():
+        outcome = scored.outcome
+        gain = [np.nan] * 4 if name == results.name else results.gains[name]
+        headline = dict(
+            zip(
+                (short_name(outcome.main), "95% low", "95% high"),
+                scored.scores.loc[outcome.main],
+                strict=True,
+            )
         )
+        row = {"Model": name} | headline | dict(zip(("Difference", "Low", "High", "p"), gain, strict=True))
+        row |= {outcome.labels[metric]: scored.score(metric) for metric in BESIDE[outcome.name]}
+        rows.append(row | ({"Threshold": scored.threshold.value} if _has_threshold(scored) else {}))
     return pd.DataFrame(rows)
 
 
-def _ct_verdicts(experiment: Experiment, delivered: Scored) -> list[str]:
-    schema, verdicts = experiment.dataset.schema, []
-    table = list(schema.table_blocks)
-    for name, subset in block_subsets(experiment.dataset).items():
-        if schema.run_blocks and table and subset in (table, [*table, "density"]):
-            gain = delivered.compare(experiment.scored[name])
-            verdict = "higher" if gain.low > 0 else "lower" if gain.high < 0 else "not shown to differ"
-            verdicts.append(f"Against {name}, the model's AUC is {verdict}: {with_interval(gain, '+')}.")
-    return verdicts
-
-
-def _judged(models: Mapping[str, Scored], name: str, classes: Sequence[str], prefix: str) -> list[Item]:
-    """The scores and curves of the model `name`."""
-    scored = models[name]
-    overall = (
-        scored.scores.loc[list(LABELS)].rename(index=LABELS, columns=INTERVAL).reset_index(names="Score")
-    )
-    by_class = pd.DataFrame(
-        {"Score": LABELS[metric]}
+def subgroups(results: CohortResults) -> Section:
+    if results.scored is None or not results.subgroups:
+        return Section("Subgroups", [])
+    outcome = results.scored.outcome
+    beside = ("sensitivity", "specificity") if _has_threshold(results.scored) else BESIDE[outcome.name][:1]
+    table = pd.DataFrame(
+        {"Subgroup": f"{variable}: {level}", "Rows": rows}
         | {
-            f"Class {label}": with_interval(scored.scores.loc[f"{metric}/{k}"])
-            for k, label in enumerate(classes)
+            outcome.labels[key]: with_interval(scores.loc[key])
+            for key in (outcome.main, *beside, "calibration_slope")
         }
-        for metric in PER_CLASS
+        for (variable, level), (rows, scores) in results.subgroups.items()
     )
-    whose = (
-        f"of the class {classes[1]}" if len(classes) == 2 else "means over the classes, each against the rest"
+    caption = (
+        "The same held-out predictions, within subgroups. Patients of one subgroup are more alike, so ranking them "
+        "is harder; and among so many scores, some differ by chance."
     )
-    drawn = dict(list(models.items())[:MOST_CURVES])
-    return [
-        Plot(
-            f"{prefix}roc_pr",
-            discrimination_figure(drawn),
-            "ROC and precision-recall curves, with their areas.",
-        ),
-        Table(
-            f"{prefix}metrics",
-            overall,
-            f"{name}. Areas, sensitivity, specificity, precision and F1 are {whose}.",
-        ),
-        Table(f"{prefix}per_class", by_class, "Each class against the rest, with 95% intervals."),
-        Table(
-            f"{prefix}confusion", _confusion(scored, classes), "Rows by true and predicted class, per repeat."
-        ),
-        Plot(
-            f"{prefix}calibration_decision",
-            usefulness_figure(scored, classes),
-            "Left: the probabilities can be taken at face value where the points lie on the diagonal. Right: the "
-            "model helps at thresholds where its net benefit is above that of acting on everyone and on no one.",
-        ),
-    ]
+    return Section("Subgroups", [Table("subgroups", table, caption)])
 
 
-def _confusion(scored: Scored, classes: Sequence[str]) -> pd.DataFrame:
-    counts = confusion(scored.y[scored.pooled.rows], scored.pooled.predicted, len(classes)) / len(
-        scored.repeats
-    )
-    cells = [[f"{count:.1f}".removesuffix(".0") for count in row] for row in counts]
-    frame = pd.DataFrame(cells, index=list(classes), columns=[f"Predicted {name}" for name in classes])
-    return frame.reset_index(names="True class")
+def scores_and_curves(results: CohortResults, prefix: str) -> list[Item]:
+    scored, classes = results.models[results.name], results.dataset.schema.class_names
+    labels = scored.outcome.labels
+    table = scored.scores.loc[list(labels)].rename(index=labels, columns=INTERVAL).reset_index(names="Score")
+    table["Meaning"] = [MEANINGS.get(key.partition("/")[0], "") for key in labels]
+    caption = [f"{results.name}."]
+    if _has_threshold(scored):
+        caption.append(
+            f"The positive class is {classes[1]}, {threshold_phrase(scored.threshold, scored.refitted)}."
+        )
+    elif scored.outcome.name == "classes":
+        caption.append("Areas, sensitivity, specificity, precision and F1 are means over the classes.")
+    if scored.interval_method == "new_site":
+        caption.append("Each interval predicts the score at a new site.")
+    first, *others = figures_and_tables(results, prefix)
+    return [first, Table(f"{prefix}metrics", table, " ".join(caption)), *others, calibration_verdict(scored)]
 
 
-def _predictions(scored: Scored, ids: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
-    pooled, names = scored.pooled, np.array(classes, dtype=object)
-    repeats = np.array([fold.split.repeat for fold in scored.folds])
-    place = np.arange(len(repeats)) - np.searchsorted(repeats, repeats)
-    columns = {"id": ids[pooled.rows], "repeat": repeats[pooled.fold] + 1, "fold": place[pooled.fold] + 1}
-    columns |= {"label": names[scored.y[pooled.rows]], "prediction": names[pooled.predicted]}
-    return pd.DataFrame(columns | scored.outcome.columns(pooled.outputs, pooled.predicted, classes))
+def _has_threshold(scored: Scored) -> bool:
+    return scored.outcome.name == "classes" and scored.n_classes == 2
+
+
+def _verdict(rival: str, score: str, gain: Difference) -> str:
+    verdict = "higher" if gain.low > 0 else "lower" if gain.high < 0 else "not shown to differ"
+    return f"Against {rival}, the model's {score} is {verdict}: {with_interval(gain, '+')}."
