@@ -16,8 +16,9 @@ from lungfeat.io.masks import read_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.progress import track
 from lungfeat.scan import LEFT, LOBES, RIGHT, Mask, Scan, Scheme, bounding_box
+from lungfeat.segmenter.checks.faults import SOLID_ABOVE_HU
 from lungfeat.segmenter.network import Convention
-from lungfeat.segmenter.quality import DENSE_ABOVE_HU, assess
+from lungfeat.segmenter.quality import assess
 
 if TYPE_CHECKING:
     from lungfeat.cohort.cases import Case
@@ -119,7 +120,7 @@ def _is_solid(scan: Scan, mask: Mask) -> bool:
     for z in np.linspace(box[0].start, box[0].stop - 1, 12).astype(int)[4:-2]:
         inside = mask.labels[z][box[1:]] > 0
         dense = ndimage.binary_erosion(ndimage.binary_fill_holes(inside), iterations=3)
-        dense &= scan.hu[z][box[1:]] > DENSE_ABOVE_HU
+        dense &= scan.hu[z][box[1:]] > SOLID_ABOVE_HU
         shares += [inside[dense].mean()] if dense.any() else []
     return not shares or bool(np.median(shares) > 0.25)
 

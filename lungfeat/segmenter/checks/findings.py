@@ -1,0 +1,58 @@
+"""What the chest itself holds that changes its features: metal, and air in the pleural space."""
+
+import numpy as np
+
+from lungfeat.scan import bounding_box
+from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, grown
+from lungfeat.segmenter.pieces import Pieces
+
+METAL_FROM_HU = 3000  # most scanners store no more than 3071, and bone stays far below
+CONTRAST_UP_TO_HU = 4000  # undiluted, in the veins beside the lungs
+EMPTY_BELOW_HU = -960
+SMALLEST_SHEET_ML = 40
+SHEET_LIKE = 3.8  # pleural area over volume to the power 2/3; half a ball has 1.9
+PLEURAL_SHARE = 0.35  # of the outline; a sheet has the wall on one of its two sides
+MOST_VESSELS = 0.02
+
+
+def metal(chest: Chest) -> Measurement:
+    """Cubic millimetres of metal in the mask, or in the body at its level."""
+    hu, labels = chest.scan.hu, chest.mask.labels
+    along_z, body = bounding_box(chest.lungs)[0], grown(~chest.open_air)
+    marked, count = np.zeros_like(body), 0
+    for z in range(along_z.start * chest.steps[0], along_z.stop * chest.steps[0]):
+        if hu[z].max() >= METAL_FROM_HU:
+            rows, columns = np.nonzero(hu[z] >= np.where(labels[z], METAL_FROM_HU, CONTRAST_UP_TO_HU))
+            cells = np.stack([np.full_like(rows, z), rows, columns], axis=1) // chest.steps
+            cells = np.minimum(cells, np.array(body.shape) - 1)
+            cells = cells[body[tuple(cells.T)] | (labels[z, rows, columns] > 0)]
+            marked[tuple(cells.T)] = True
+            count += len(cells)
+    return Measurement(count * chest.scan.spacing_zyx_mm.prod(), marked)
+
+
+def pleural_air(chest: Chest) -> Binary:
+    """Sheets of air without vessels between the lung and the chest wall. A bulla is rounder."""
+    thorax = chest.air & ~chest.open_air | chest.aerated
+    empty = chest.opened(thorax & (chest.hu < EMPTY_BELOW_HU), 7)
+    pieces = Pieces(empty)
+    is_sheet = pieces.sizes * chest.voxel_ml >= SMALLEST_SHEET_ML
+    if not is_sheet.any():
+        return np.zeros_like(empty)
+    wall = ~thorax & ~chest.lungs | chest.lungs & ~chest.air & grown(~chest.lungs)
+    outline = empty & grown(~empty)
+    pleural = pieces.sums(outline & grown(grown(wall)))
+    is_sheet &= pleural * chest.wall_cm2(1) >= SHEET_LIKE * (pieces.sizes * chest.voxel_ml) ** (2 / 3)
+    is_sheet &= pleural >= PLEURAL_SHARE * pieces.sums(outline)
+    is_sheet &= pieces.sums(_beside_vessels(empty, chest)) <= MOST_VESSELS * pieces.sizes
+    # It lies beside a lung in its slices, where the gut's gas lies under one.
+    lung_nearby = np.zeros_like(empty)
+    if (parenchyma := chest.aerated & ~empty).any():
+        lung_nearby = np.maximum.accumulate(thorax & ~empty, axis=0) | grown(grown(parenchyma))
+    return pieces.painted(is_sheet & (pieces.sums(lung_nearby) > 0.1 * pieces.sizes))
+
+
+def _beside_vessels(empty: Binary, chest: Chest) -> Binary:
+    """The voxels around small islands in `empty`."""
+    rest = Pieces(~empty, "in plane")
+    return grown(rest.painted(rest.sizes * chest.spacing_mm[1:].prod() < 150))
