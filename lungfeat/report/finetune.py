@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lungfeat.report.page import COLOURS, plot_style, write_page
 from lungfeat.segmenter.finetuning import Study, held_out_dice
-from lungfeat.segmenter.quality import CHECKS
+from lungfeat.segmenter.flags import CHECKS
 from lungfeat.segmenter.training import History
 
 POOR_DICE = 0.8

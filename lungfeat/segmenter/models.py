@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,9 @@ import numpy as np
 from lungfeat.atomic import atomic_file
 from lungfeat.errors import ScanError, WeightsError
 from lungfeat.io import weights
-from lungfeat.scan import Scan, Scheme
+from lungfeat.io.objects import ScanLike, as_scan
+from lungfeat.io.sides import by_position
+from lungfeat.scan import Scheme
 
 if TYPE_CHECKING:
     import torch
@@ -45,14 +47,14 @@ class Segmenter:
         return self.network.convention.scheme
 
     def segment(
-        self, scan: Scan, device: "str | torch.device" = "auto", turn: "Turn | None" = None
+        self, scan: ScanLike, device: "str | torch.device" = "auto", turn: "Turn | None" = None
     ) -> "Segmentation":
         """Find the lungs, or whatever this segmenter was taught.
 
         Parameters
         ----------
         scan
-            The CT.
+            A `Scan`, a path, or an image of SimpleITK, nibabel or MONAI.
         device
             "auto", "cpu", "cuda", "cuda:N" or a torch device.
         turn
@@ -68,6 +70,7 @@ class Segmenter:
         from lungfeat.device import choose_devices, unshared
         from lungfeat.segmenter.lungmask import fuse
 
+        scan = as_scan(scan)
         turn = turn or unshared(scan.hu, choose_devices(device)[0] if isinstance(device, str) else device)
         found = self.network.segment(scan, turn)
         if self.filler:
@@ -78,7 +81,8 @@ class Segmenter:
                 f"The segmenter {self.name} found {'nothing' if self.scheme == 'region' else 'no lungs'}. "
                 "Check that this is a CT of the chest, or give its mask in a manifest."
             )
-        return found
+        mask = by_position(found.mask)
+        return found if mask is found.mask else replace(found, mask=mask, sides_swapped=True)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Copy the weights into `folder`, and return the file there that `load_segmenter` opens."""

@@ -40,14 +40,15 @@ def assess(scan: Scan, mask: Mask, uncertainty: float | None = None, sides_swapp
 def measure(chest: Chest, uncertainty: float = 0.0, sides_swapped: bool = False) -> dict[str, Measurement]:
     """The measurement behind each check of the lungs."""
     pleural_air = findings.pleural_air(chest)
-    gas, outside_body = faults.foreign_air_in_mask(chest, pleural_air)
+    trachea = faults.trachea_in_mask(chest)
+    gas, outside_body = faults.foreign_air_in_mask(chest, pleural_air | trachea)
     cut_apex, cut_base = coverage.cut_ends(chest)
     return {
         "air_outside_mask": faults.air_outside_mask(chest, pleural_air),
         "gas_in_mask": gas,
         "mask_outside_body": outside_body,
         "dense_tissue_in_mask": faults.dense_tissue_in_mask(chest),
-        "airway_in_mask": faults.airway_in_mask(chest),
+        "airway_in_mask": Measurement(trachea.any(axis=(1, 2)).sum() * chest.spacing_mm[0], trachea),
         "stray_pieces": faults.stray_pieces(chest),
         "sides_swapped": Measurement(1.0, chest.right) if sides_swapped else faults.sides_swapped(chest),
         "missing_lobe": faults.missing_lobes(chest),
@@ -79,11 +80,15 @@ def _flag(name: str, measured: Measurement, chest: Chest | None) -> Flag:
     if chest and measured.slice_index is not None:
         index = measured.slice_index
         box, (_, row, column) = _largest_piece(chest.mask.labels[index : index + 1] > 0)
-        return Flag(*facts, (index,), ((index, index + 1), *map(tuple, box[1:].tolist())), (index, row, column))
+        return Flag(
+            *facts, (index,), ((index, index + 1), *map(tuple, box[1:].tolist())), (index, row, column)
+        )
     if chest and measured.marked is not None and measured.marked.any():
         box, cell = _largest_piece(measured.marked)
         point = _densest_voxel(chest, cell) if name == "metal" else _middle_voxel(chest, cell)
-        others = (z * chest.steps[0] + chest.steps[0] // 2 for z in _worst_slices(measured.marked, cell[0], chest))
+        others = (
+            z * chest.steps[0] + chest.steps[0] // 2 for z in _worst_slices(measured.marked, cell[0], chest)
+        )
         box = np.minimum(box * chest.steps[:, None], np.array(chest.scan.hu.shape)[:, None])
         return Flag(*facts, (point[0], *map(int, others)), tuple(map(tuple, box.tolist())), point)
     return Flag(*facts)

@@ -7,7 +7,10 @@ from lungfeat.scan import bounding_box
 
 
 def ball(shape, spacing, middle, radius_mm):
-    offsets = (np.square((axis - at) * step) for axis, at, step in zip(np.indices(shape, sparse=True), middle, spacing, strict=True))
+    offsets = (
+        np.square((axis - at) * step)
+        for axis, at, step in zip(np.indices(shape, sparse=True), middle, spacing, strict=True)
+    )
     return sum(offsets) < radius_mm**2
 
 
@@ -209,4 +212,3 @@ ODD_SCANS = {
     small_circle_in_water: ("cut_by_field_of_view", False),
     head_down: ("upside_down", False),
 }
-HARMLESS = (stomach_gas, bullae, tumour, tight_field_of_view, resected_lung)

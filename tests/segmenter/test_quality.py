@@ -1,90 +1,77 @@
+import json
+from dataclasses import asdict
+
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from lungfeat.io.scans import read_scan
 from lungfeat.phantom import chest_phantom
-from lungfeat.scan import Acquisition, Mask, Scan, bounding_box
+from lungfeat.scan import Acquisition, Mask, Scan
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.quality import assess
 from tests.realdata import ct_folder
+from tests.segmenter import damage
 from tests.segmenter.helpers import CPU, as_lobes
 
-
-def lose_a_lobe(scan, labels):
-    z = bounding_box(labels)[0]
-    upper = labels[(z.start + 2 * z.stop) // 3 :]
-    upper[upper == 1] = 0
-
-
-def lose_a_lung(scan, labels):
-    labels[labels == 2] = 0
-
-
-def swap_sides(scan, labels):
-    labels[:] = np.array([0, 2, 1])[labels]
-
-
-def swap_sides_at_the_top(scan, labels):
-    z = bounding_box(labels)[0]
-    swap_sides(scan, labels[(z.start + 2 * z.stop) // 3 :])
-
-
-def leak_into_the_liver(scan, labels):
-    below = np.roll(labels == 1, -round(25 / scan.spacing_zyx_mm[0]), axis=0)
-    labels[below & (labels == 0)] = 1
-
-
-def leak_out_of_the_body(scan, labels):
-    z, y, x = ((axis.start + axis.stop) // 2 for axis in bounding_box(labels == 1))
-    reach_z, reach_x, _ = np.round(25 / scan.spacing_zyx_mm).astype(int)
-    labels[z - reach_z : z + reach_z, :y, x - reach_x : x + reach_x] = 1
-
-
-def take_in_the_trachea(scan, labels):
-    pieces, _ = ndimage.label((scan.hu < -800) & ~ndimage.binary_dilation(labels, np.ones((1, 5, 5))))
-    z, y, x = bounding_box(labels)
-    middle = (x.start + x.stop) // 2
-    between = pieces[z.stop - 6, y.start + (y.stop - y.start) // 3 : y.stop, middle - 15 : middle + 15]
-    labels[pieces == np.bincount(between[between > 0]).argmax()] = 1
-
-
-DAMAGES = {
-    lose_a_lobe: "air_outside_mask",
-    lose_a_lung: "air_outside_mask",
-    swap_sides: "sides_swapped",
-    swap_sides_at_the_top: "stray_pieces",
-    leak_into_the_liver: "dense_tissue_in_mask",
-    leak_out_of_the_body: "mask_outside_body",
-    take_in_the_trachea: "airway_in_mask",
-}
+NOTES = {"thick_slices", "side_ratio"}
 
 
 @pytest.fixture(scope="module", params=["phantom", "lidc-0003"])
 def sound(request):
     if request.param == "phantom":
-        return chest_phantom((60, 128, 128), 0.2)
+        return chest_phantom((60, 128, 128))
     scan = read_scan(ct_folder("train") / "lidc-0003.nii")
+    scan = Scan.from_array(scan.hu[:, ::2, ::2], scan.spacing_zyx_mm * (1, 2, 2))
     return scan, load_segmenter().segment(scan, CPU).mask
 
 
-@pytest.mark.parametrize(("damage", "flag"), DAMAGES.items())
-def test_damage_is_flagged_and_ranked_above_a_sound_mask(sound, damage, flag):
+def damaged(sound, change):
     scan, mask = sound
-    labels = mask.labels.copy()
-    damage(scan, labels)
-    before, after = assess(scan, mask), assess(scan, Mask(labels))
-    assert before.flags == ("thick_slices",)
-    assert flag in after.flags
-    assert before.severity < 1 and after.severity > 3
+    hu, labels = change(scan.hu.copy(), mask.labels.copy(), scan.spacing_zyx_mm)
+    return Scan.from_array(hu, scan.spacing_zyx_mm), Mask(np.ascontiguousarray(labels), "sides")
 
 
-@pytest.mark.parametrize(("part", "flag"), [(np.s_[:26], "cut_apex"), (np.s_[22:], "cut_base")])
-def test_half_a_chest_is_flagged_and_unusable(part, flag):
-    scan, mask = chest_phantom()
-    quality = assess(Scan(scan.hu[part], scan.affine_lps), Mask(mask.labels[part]))
-    assert flag in quality.flags
-    assert not quality.usable
+@pytest.mark.parametrize(("change", "expected"), (damage.WRONG_MASKS | damage.ODD_SCANS).items())
+def test_damage_raises_the_flag_of_its_cause_and_no_other(sound, change, expected):
+    name, usable = expected
+    quality = assess(*damaged(sound, change))
+    assert set(quality.flags) - NOTES == {name}
+    assert usable in (None, quality.usable)
+    assert quality.severity > (0 if name == "metal" else 1)
+
+
+@pytest.mark.parametrize("change", [damage.stomach_gas, damage.tumour, damage.resected_lung])
+def test_a_sound_mask_of_a_patient_who_differs_needs_no_review(sound, change):
+    quality = assess(*damaged(sound, change))
+    assert set(quality.flags) <= NOTES and quality.severity < 1
+
+
+def test_bullous_emphysema_stays_usable(sound):
+    assert assess(*damaged(sound, damage.bullae)).usable
+
+
+@pytest.mark.parametrize("change", [damage.lose_a_lobe, damage.take_in_stomach_gas, damage.metal])
+def test_a_flag_points_into_its_cause(sound, change):
+    scan, mask = damaged(sound, change)
+    changed = (scan.hu != sound[0].hu) | (mask.labels != sound[1].labels)
+    flag = assess(scan, mask).findings[0]
+    assert changed[flag.point] and flag.point[0] == flag.slices[0]
+    assert changed[list(flag.slices)].any(axis=(1, 2)).all()
+    assert changed[tuple(slice(*ends) for ends in flag.box)].sum() > 0.9 * changed.sum()
+    assert f"{flag.value:.0f}" in flag.message
+    assert json.loads(json.dumps(asdict(flag)))["point"] == list(flag.point)
+
+
+def test_gas_is_measured_in_millilitres(sound):
+    scan, mask = damaged(sound, damage.take_in_stomach_gas)
+    added_ml = np.count_nonzero(mask.labels != sound[1].labels) * scan.spacing_zyx_mm.prod() / 1000
+    assert assess(scan, mask).findings[0].value == pytest.approx(added_ml, rel=0.1)
+
+
+def test_thin_slices_far_apart_are_not_thick():
+    scan, mask = chest_phantom((30, 64, 64))
+    assert assess(scan, mask).findings[0].value == 10
+    assert assess(Scan(scan.hu, scan.affine_lps, Acquisition(thickness_mm=1.25)), mask).flags == ()
 
 
 def test_a_resected_lung_is_flagged_but_usable_and_a_lost_one_is_not():
@@ -114,5 +101,5 @@ def test_a_mask_of_one_voxel_is_unusable_but_a_region_is_not_taken_for_lungs():
     scan, _ = chest_phantom((120, 128, 128))
     labels = np.zeros(scan.hu.shape, np.uint8)
     labels[61, 63, 35] = 1
-    assert not assess(scan, Mask(labels)).usable
+    assert not assess(scan, Mask(labels, "sides")).usable
     assert assess(scan, Mask(labels, "region")).flags == ()

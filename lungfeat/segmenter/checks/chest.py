@@ -41,7 +41,7 @@ class Chest:
             self.steps[:] = 1
         planes = without_padding(torch.from_numpy(scan.hu)[self.steps[0] // 2 :: self.steps[0]])
         labels = self.sampled(mask.labels)
-        self.hu = torch.nn.functional.avg_pool2d(planes, self.steps[1:].tolist()).numpy()[: len(labels)]
+        self.hu = _block_means(planes.numpy()[: len(labels)], *self.steps[1:])
         self.spacing_mm = scan.spacing_zyx_mm * self.steps
         self.voxel_ml = float(self.spacing_mm.prod() / 1000)
         self.labels, self.lungs, self.air = labels, labels > 0, self.hu < AIR_BELOW_HU
@@ -98,6 +98,14 @@ def grown(region: Binary, axes: tuple[int, ...] = (1, 2)) -> Binary:
         target[1:] |= source[:-1]
         target[:-1] |= source[1:]
     return result
+
+
+def _block_means(planes: NDArray[np.float32], height: int, width: int) -> NDArray[np.float32]:
+    rows, columns = planes.shape[1] // height * height, planes.shape[2] // width * width
+    strips = reduce(np.add, (planes[:, first:rows:height] for first in range(height)))
+    return reduce(np.add, (strips[:, :, first:columns:width] for first in range(width))) / np.float32(
+        height * width
+    )
 
 
 def centre(region: Binary) -> NDArray[np.float64]:

@@ -15,7 +15,9 @@ def cut_ends(chest: Chest) -> tuple[Measurement, Measurement]:
     widest = chest.lungs.sum(axis=(1, 2)).max() * chest.steps[1:].prod()
 
     def largest(is_last: Binary) -> Measurement:
-        area, index = max(((np.count_nonzero(labels[z]), int(z)) for z in np.flatnonzero(is_last)), default=(0, 0))
+        area, index = max(
+            ((np.count_nonzero(labels[z]), int(z)) for z in np.flatnonzero(is_last)), default=(0, 0)
+        )
         return Measurement(min(100 * area / widest, 100), slice_index=index)
 
     return largest(scanned[1:-1] & ~scanned[2:]), largest(scanned[1:-1] & ~scanned[:-2])
@@ -30,7 +32,9 @@ def cut_by_field_of_view(chest: Chest) -> Measurement:
     # At the picture's own edge the scan's voxels tell lungs that are cut from lungs that just fit.
     step_mm, row_mm, column_mm = chest.scan.spacing_zyx_mm
     labels = chest.mask.labels
-    edge_mm = np.count_nonzero(labels[:, [0, -1]]) * column_mm + np.count_nonzero(labels[:, :, [0, -1]]) * row_mm
+    edge_mm = (
+        np.count_nonzero(labels[:, [0, -1]]) * column_mm + np.count_nonzero(labels[:, :, [0, -1]]) * row_mm
+    )
     lung_share = np.count_nonzero(lung_air & border) / max(np.count_nonzero(chest.lungs & border), 1)
     edge_cm2 = lung_share * edge_mm * step_mm / 100
     return Measurement(chest.wall_cm2(at_padding) + edge_cm2, at_padding | lung_air & border)
@@ -42,9 +46,10 @@ def half_chest(chest: Chest) -> Measurement:
     body = ~chest.air | chest.lungs
     filled = body[z, y].mean(axis=(0, 1))
     columns = np.flatnonzero(filled > 0.1)
-    depth_mm = (y.stop - y.start) * chest.spacing_mm[1]
-    lungs_mm, body_mm = (x.stop - x.start) * chest.spacing_mm[2], len(columns) * chest.spacing_mm[2]
-    if len(columns) == 0 or lungs_mm > 1.05 * depth_mm or body_mm > 1.35 * depth_mm:
+    is_narrow = 0 < len(columns) * chest.spacing_mm[2] < 1.35 * (y.stop - y.start) * chest.spacing_mm[1]
+    thirds = [third.sum() for third in np.array_split(chest.lungs[z, y, x], 3, axis=2)]
+    has_mediastinum = thirds[1] < min(thirds[0], thirds[2])
+    if has_mediastinum or not is_narrow:
         return Measurement(0)
     cut = max(columns[[0, -1]], key=filled.__getitem__)
     marked = np.zeros_like(body)

@@ -3,16 +3,18 @@
 import numpy as np
 
 from lungfeat.scan import bounding_box
-from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, grown
+from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, centre, grown
 from lungfeat.segmenter.pieces import Pieces
 
 METAL_FROM_HU = 3000  # most scanners store no more than 3071, and bone stays far below
-CONTRAST_UP_TO_HU = 4000  # undiluted, in the veins beside the lungs
+CONTRAST_UP_TO_HU = 7000  # undiluted, in the veins beside the lungs
 EMPTY_BELOW_HU = -960
 SMALLEST_SHEET_ML = 40
 SHEET_LIKE = 3.8  # pleural area over volume to the power 2/3; half a ball has 1.9
-PLEURAL_SHARE = 0.35  # of the outline; a sheet has the wall on one of its two sides
+PLEURAL_SHARE = 0.35, 0.9  # of the outline; a sheet has the wall on one side, and lung on the other
+COLLAPSING_ML = 800  # beside so much air a lung may be as solid as the wall
 MOST_VESSELS = 0.02
+MOST_EMPTY = 0.65  # of the air in the chest; more than this is emphysema
 
 
 def metal(chest: Chest) -> Measurement:
@@ -37,19 +39,18 @@ def pleural_air(chest: Chest) -> Binary:
     empty = chest.opened(thorax & (chest.hu < EMPTY_BELOW_HU), 7)
     pieces = Pieces(empty)
     is_sheet = pieces.sizes * chest.voxel_ml >= SMALLEST_SHEET_ML
-    if not is_sheet.any():
+    if not is_sheet.any() or chest.ml(empty) > MOST_EMPTY * chest.ml(thorax):
         return np.zeros_like(empty)
     wall = ~thorax & ~chest.lungs | chest.lungs & ~chest.air & grown(~chest.lungs)
     outline = empty & grown(~empty)
     pleural = pieces.sums(outline & grown(grown(wall)))
     is_sheet &= pleural * chest.wall_cm2(1) >= SHEET_LIKE * (pieces.sizes * chest.voxel_ml) ** (2 / 3)
-    is_sheet &= pleural >= PLEURAL_SHARE * pieces.sums(outline)
+    pleural_share = pleural / np.maximum(pieces.sums(outline), 1)
+    beside_lung = (pleural_share <= PLEURAL_SHARE[1]) | (pieces.sizes * chest.voxel_ml > COLLAPSING_ML)
+    is_sheet &= (pleural_share >= PLEURAL_SHARE[0]) & beside_lung
     is_sheet &= pieces.sums(_beside_vessels(empty, chest)) <= MOST_VESSELS * pieces.sizes
-    # It lies beside a lung in its slices, where the gut's gas lies under one.
-    lung_nearby = np.zeros_like(empty)
-    if (parenchyma := chest.aerated & ~empty).any():
-        lung_nearby = np.maximum.accumulate(thorax & ~empty, axis=0) | grown(grown(parenchyma))
-    return pieces.painted(is_sheet & (pieces.sums(lung_nearby) > 0.1 * pieces.sizes))
+    tops = pieces.bounds[1][:, 0]
+    return pieces.painted(is_sheet & (tops > centre(chest.lungs)[0]))  # the gut's gas lies lower
 
 
 def _beside_vessels(empty: Binary, chest: Chest) -> Binary:
