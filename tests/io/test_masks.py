@@ -10,6 +10,7 @@ import SimpleITK
 from lungfeat.errors import MaskError
 from lungfeat.io.masks import read_mask, write_mask
 from lungfeat.io.scans import read_scan
+from lungfeat.io.sides import NotLungsError, by_position
 from lungfeat.scan import LOBES, Mask
 from tests.io.samples import (
     AXES,
@@ -141,6 +142,34 @@ def test_lobes(read, first):
 
 def test_lobes_in_an_unknown_order_become_sides(read):
     assert_mask(read(np.uint8([0, 4, 5, 1, 2, 3])[FIVE]))
+
+
+@pytest.mark.parametrize(
+    "numbers", [(2, 1, 3, 4, 5), (1, 2, 5, 4, 3), (1, 2, 3, 5, 4), (1, 2, 4, 3, 5)], ids=str
+)
+def test_lobe_numbers_that_anatomy_contradicts_become_sides(read, numbers):
+    assert_mask(read(np.uint8([0, *numbers])[FIVE]))
+
+
+def test_two_lungs_and_a_trachea_are_not_the_right_lobes(read):
+    labels = np.uint8([0, 4, 3])[SIDES]
+    labels[18:23, 19:21, 23:25] = 5
+    with pytest.raises(NotLungsError, match="labels 3, 4, 5"):
+        read(labels)
+
+
+def test_ground_glass_nodule_is_no_lung(read):
+    with pytest.raises(NotLungsError, match="too small for a lung"):
+        read(NODULE.astype(np.uint8))
+
+
+@pytest.mark.parametrize(("labels", "scheme"), [(SIDES, "sides"), (FIVE, "lobes")])
+def test_a_networks_sides_are_those_that_its_saved_mask_is_read_with(read, labels, scheme):
+    mask = Mask(labels, scheme)
+    assert by_position(mask) is mask
+    swapped = np.uint8([0, 2, 1] if scheme == "sides" else [0, 3, 5, 1, 2, 2])[labels]
+    assert_mask(by_position(Mask(swapped, scheme)))
+    assert_mask(read(by_position(Mask(swapped, scheme)).labels))
 
 
 def test_totalsegmentators_folder_and_its_file_of_all_organs(tmp_path):

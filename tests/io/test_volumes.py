@@ -150,6 +150,11 @@ NOT_HOUNSFIELD = {
     "offset twice": lambda hu: hu - 1024,
     "windowed": lambda hu: np.interp(hu, [-1350, 150], [0, 255]).astype(np.uint8),
     "soft-tissue window": lambda hu: hu.clip(-160, 240),
+    "clipped at -500": lambda hu: hu.clip(-500, 800),
+    "clipped at -900": lambda hu: hu.clip(-900, 1000),
+    "clipped at -960": lambda hu: hu.clip(-960),
+    "clipped, with padding": lambda hu: _with_padding(hu.clip(-900), -2000),
+    "clipped in soft tissue": lambda hu: hu.clip(None, 40),
     "normalised": lambda hu: ((hu - hu.mean()) / hu.std()).astype(np.float32),
     "mri": lambda hu: (np.abs(hu + 1000) * 0.6).astype(np.uint16),
     "mask": lambda hu: chest_labels(),
@@ -157,9 +162,26 @@ NOT_HOUNSFIELD = {
 
 
 @pytest.mark.parametrize("kind", NOT_HOUNSFIELD)
-def test_other_units_are_refused(tmp_path, kind):
-    message = refusal(save_volume(tmp_path / "ct.nii", NOT_HOUNSFIELD[kind](chest_hu())))
+@pytest.mark.parametrize("lungs", [True, False])
+def test_other_units_are_refused(tmp_path, kind, lungs):
+    message = refusal(save_volume(tmp_path / "ct.nii", NOT_HOUNSFIELD[kind](chest_hu())), lungs=lungs)
     assert "“ct.nii” is not in Hounsfield units" in message and "original DICOM" in message
+
+
+def test_clipping_at_air_and_poor_calibration_are_read_and_clipped_bone_is_flagged(tmp_path):
+    for hu in (chest_hu().clip(-1000), chest_hu().clip(-1010) + 40):
+        assert read_scan(save_volume(tmp_path / "ct.nii", hu)).flags == ()
+    hu = chest_hu()
+    hu[:, 30:34, 22:26] += 370
+    assert read_scan(save_volume(tmp_path / "ct.nii", hu.clip(-1000, 400))).flags == ("clipped_bone",)
+
+
+def test_small_crop_is_refused_only_if_normalised_or_offset(tmp_path):
+    affine = chest_affine() @ np.diag([0.1, 0.1, 0.1, 1])
+    hu = np.random.default_rng(0).integers(10, 90, (16, 16, 16)).astype(np.int16)
+    assert read_scan(save_volume(tmp_path / "ct.nii", hu, affine), lungs=False).hu.max() == 89
+    for wrong in (hu + 1024, (hu - hu.mean()) / hu.std()):
+        assert "not in Hounsfield" in refusal(save_volume(tmp_path / "ct.nii", wrong, affine), lungs=False)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

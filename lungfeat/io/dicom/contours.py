@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError
-from lungfeat.io.dicom.levels import Levels, Plane, extent
+from lungfeat.io.dicom.levels import Plane, SliceLevels, extent
 from lungfeat.io.grids import mismatch
 from lungfeat.io.limits import MAX_AXIS_VOXELS
 from lungfeat.scan import Scan
@@ -18,7 +18,7 @@ def draw_contours(contours: list[NDArray[np.float64]], scan: Scan, name: str) ->
     def misfit(cause: str) -> MaskError:
         return mismatch(name, extent(np.concatenate(contours), "contours"), scan, cause)
 
-    levels = Levels(scan)
+    levels = SliceLevels(scan)
     to_index = np.linalg.inv(levels.grid.affine_lps)
     polygons: dict[float, list[NDArray[np.float64]]] = {}
     for points in contours:

@@ -11,7 +11,7 @@ from lungfeat.scan import Scan, bounding_box
 Plane = NDArray[np.bool_]
 
 
-class Levels:
+class SliceLevels:
     """The places along a scan's axis at which a structure can be drawn, in voxels of its source grid."""
 
     def __init__(self, scan: Scan) -> None:

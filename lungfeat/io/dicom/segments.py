@@ -6,7 +6,7 @@ from pydicom import Dataset
 
 from lungfeat.errors import MaskError
 from lungfeat.io.dicom.headers import frame_numbers
-from lungfeat.io.dicom.levels import Levels, Plane, extent
+from lungfeat.io.dicom.levels import Plane, SliceLevels, extent
 from lungfeat.io.dicom.pixels import stored_values
 from lungfeat.io.grids import ORIGIN_TOLERANCE_VOXELS, describe, mismatch, place
 from lungfeat.io.limits import check_size
@@ -29,7 +29,7 @@ def draw_segment(dataset: Dataset, segment: int, scan: Scan, name: str) -> NDArr
     positions = np.array(
         [frame_numbers(dataset, n, "PlanePositionSequence", "ImagePositionPatient") for n in numbers]
     )
-    levels, axes = Levels(scan), _in_plane_axes(dataset, numbers[0])
+    levels, axes = SliceLevels(scan), _in_plane_axes(dataset, numbers[0])
     to_index = np.linalg.inv(levels.grid.affine_lps)
     drawn: dict[float, Plane] = {}
     for number, position in zip(numbers, positions, strict=True):
@@ -52,7 +52,7 @@ def _in_plane_axes(dataset: Dataset, number: int) -> NDArray[np.float64]:
 
 
 def _on_slice(
-    inside: Plane, axes: NDArray, position: NDArray, level: float, levels: Levels, scan: Scan, name: str
+    inside: Plane, axes: NDArray, position: NDArray, level: float, levels: SliceLevels, scan: Scan, name: str
 ) -> Plane:
     """A frame on the pixels of the scan's slice, against which it may be flipped or cropped."""
     order = [levels.axis, *(axis for axis in range(3) if axis != levels.axis), 3]
@@ -66,7 +66,7 @@ def _on_slice(
     return placed[0]
 
 
-def _is_thicker(dataset: Dataset, number: int, levels: Levels, scan: Scan) -> bool:
+def _is_thicker(dataset: Dataset, number: int, levels: SliceLevels, scan: Scan) -> bool:
     """Whether the file says that its slices are thicker than the scan's. If not, gaps are simply empty."""
     step_mm = float(np.linalg.norm(levels.grid.affine_lps[:3, levels.axis]))
     for keyword, own_mm in (

@@ -40,7 +40,7 @@ def _dataset(**values):
     return dataset
 
 
-def save_rtstruct(path, structures, affine=None, frame=None):
+def save_rtstruct(path, structures, affine=None, frame=None, level=0.5):
     affine = chest_affine() if affine is None else affine
     dataset = _dataset(
         **SECRETS, Modality="RTSTRUCT", SOPClassUID=RTStructureSetStorage, SOPInstanceUID=uid("rt")
@@ -53,7 +53,7 @@ def save_rtstruct(path, structures, affine=None, frame=None):
                 ContourData=decimals(np.ravel([affine[:3] @ [z, y - 1, x - 1, 1] for y, x in outline[:-1]])),
             )
             for z, plane in enumerate(inside)
-            for outline in find_contours(np.pad(plane, 1), 0.5)
+            for outline in find_contours(np.pad(plane, 1), level)
         ]
         reference = frame or uid("P001", 1, "frame")
         dataset.StructureSetROISequence.append(
