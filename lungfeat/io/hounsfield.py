@@ -15,6 +15,7 @@ HIGHEST_AIR_HU = -990.0  # many tools clip at -1000, which loses only noise
 _MISCALIBRATED_AIR_HU = -940.0
 _SOFT_TISSUE_TOP_HU, _BONE_TOP_HU = 300.0, 1500.0
 _MIN_CLIPPED_VOXELS = 20
+_NEAR_HU = 40.0
 _SAMPLE_SHAPE = (64, 128, 128)
 _USE_ORIGINAL = "Pass the original DICOM files, or convert them again without windowing or normalising."
 
@@ -122,20 +123,22 @@ def _clipped_below(sample: NDArray[np.float32]) -> float | None:
     floor = float(sample.min(initial=np.inf, where=sample > PADDING_HU))
     if floor <= HIGHEST_AIR_HU or len(np.unique(sample)) < 20:  # a drawn phantom has few values
         return None
-    piled = sample == floor
     if floor > _MISCALIBRATED_AIR_HU:
-        return floor if np.count_nonzero(piled) >= max(0.005 * sample.size, _MIN_CLIPPED_VOXELS) else None
+        return floor if _is_pile(sample, floor, 0.005) else None
     # A scanner's own floor, shifted by poor calibration, takes only the lower tail of the air around the body.
     inside = enclosed_air(sample)
     around = (sample > PADDING_HU) & (sample < AERATED_HU) & ~inside
-    return floor if np.count_nonzero(piled & around) > 0.7 * np.count_nonzero(around) else None
+    return floor if np.count_nonzero((sample == floor) & around) > 0.7 * np.count_nonzero(around) else None
 
 
 def _clipped_above(sample: NDArray[np.float32]) -> float:
     """The value at which a continuous range of values is cut off; infinity if there is none."""
     ceiling = float(sample.max())
-    piled, near = np.count_nonzero(sample == ceiling), sample[(sample > ceiling - 40) & (sample < ceiling)]
-    is_cut = (
-        piled >= max(0.0005 * sample.size, _MIN_CLIPPED_VOXELS, len(near) / 4) and len(np.unique(near)) >= 8
-    )
-    return ceiling if is_cut else np.inf
+    has_neighbours = len(np.unique(sample[sample > ceiling - _NEAR_HU])) > 8
+    return ceiling if has_neighbours and _is_pile(sample, ceiling, 0.0005) else np.inf
+
+
+def _is_pile(sample: NDArray[np.float32], value: float, min_share: float) -> bool:
+    """Whether far more voxels have this value than any beside it."""
+    at, near = np.count_nonzero(sample == value), np.count_nonzero(np.abs(sample - value) < _NEAR_HU)
+    return at >= max(min_share * sample.size, _MIN_CLIPPED_VOXELS, near / 8)

@@ -22,6 +22,8 @@ from tests.io.dicom.test_structures import LABELS, TUMOUR, _dataset, mask_refusa
 from tests.io.samples import SHAPE, chest_hu, chest_scan, ct_slices, save_dicom, uid
 
 BALL = np.linalg.norm(np.indices(SHAPE).T - (12, 20, 14), axis=-1).T <= 5.2
+_Z, _Y, _X = np.indices(SHAPE)
+CONE = (np.hypot(_Y - 20, _X - 14) <= 0.8 * (_Z - 3)) & (_Z < 18)
 SCAN = chest_scan()
 
 
@@ -48,14 +50,13 @@ def test_structures_are_filled_in_with_the_gaps_of_their_scan(tmp_path, kind):
     slices = [ct_slices()[index] for index in kept]
     scan = read_scan(ScanSource(image=save_dicom(tmp_path / "ct", slices), interpolate_gaps=True))
     if kind == "SEG":
-        path = save_seg(tmp_path / "a.dcm", {"GTV": BALL[kept]}, slices=slices)
+        path = save_seg(tmp_path / "a.dcm", {"GTV": CONE[kept]}, slices=slices)
     else:
-        drawn = BALL & np.isin(np.arange(SHAPE[0]), kept)[:, None, None] if kind == "RTSTRUCT" else BALL
+        drawn = CONE & np.isin(np.arange(SHAPE[0]), kept)[:, None, None] if kind == "RTSTRUCT" else CONE
         path = save_rtstruct(tmp_path / "a.dcm", {"GTV": drawn})
     found = read_mask(path, scan, roi="GTV").labels
-    np.testing.assert_array_equal(found[kept], BALL[kept])
-    assert not (found & ~BALL).any()
-    assert found.sum() >= (1 if kind.endswith("series") else 0.95) * BALL.sum()
+    np.testing.assert_array_equal(found[kept], CONE[kept])
+    assert np.count_nonzero(found != CONE) <= (0 if kind.endswith("series") else 0.02) * CONE.sum()
 
 
 def test_seg_on_spaced_pairs(tmp_path):
