@@ -5,7 +5,7 @@ patient's right to the patient's left.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -95,18 +95,28 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """Labels on a scan's grid; 0 is outside.
+    """Labels on a scan's voxels, in its axis order; 0 is outside.
 
-    `scheme` says what they mean: "sides" is `RIGHT` and `LEFT`, "lobes" is `LOBES`, and "region" is
-    anything else, such as a nodule.
+    Attributes
+    ----------
+    labels
+        Indexed (z, y, x), as `Scan.hu` is.
+    scheme
+        What the labels mean. "sides" is 1 for the right lung and 2 for the left. "lobes" is 1 to 5: left
+        upper, left lower, right upper, right middle, right lower. "region" is anything else, such as a nodule.
+        If it is not given, each function that takes the mask finds it out as `read_mask` does.
     """
 
     labels: NDArray[np.uint8]
-    scheme: Scheme | None = "sides"
+    scheme: Scheme | None = None
 
     def __post_init__(self) -> None:
         if fault := _why_no_volume(self.labels):
             raise MaskError(f"Mask needs a bare array of three axes, but {fault} read_mask.")
+        if self.scheme not in (None, *get_args(Scheme)):
+            raise MaskError(
+                f"`scheme` is {self.scheme!r}, but must be one of: {', '.join(get_args(Scheme))}."
+            )
         object.__setattr__(self, "labels", np.asarray(self.labels))
 
     def require_on(self, scan: Scan) -> None:
@@ -121,6 +131,10 @@ class Mask:
 
     def regions(self) -> dict[str, tuple[int, ...]]:
         """The labels that make up each named part: sides, then lobes."""
+        if self.scheme is None:
+            raise MaskError(
+                "The meaning of this mask's labels is not known yet. Pass it through read_mask(mask, scan)."
+            )
         if self.scheme == "sides":
             return {"right": (RIGHT,), "left": (LEFT,)}
         if self.scheme == "lobes":

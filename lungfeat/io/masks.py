@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property, partial, reduce
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
-from lungfeat.errors import MaskError, ScanError
+from lungfeat.errors import LungfeatError, MaskError, ScanError
 from lungfeat.io import roi as rois
 from lungfeat.io.images import Volume
 from lungfeat.io.labelmaps import Numbered, number_values, read_numbered, to_mask, to_region
@@ -75,6 +76,8 @@ def read_mask(
     >>> lungfeat.read_mask(lungs, scan, roi="ring(1 + 2, 10)").scheme
     'region'
     """
+    if scheme not in (None, *get_args(Scheme)):
+        raise LungfeatError(f"--scheme is {scheme!r}, but must be one of: {', '.join(get_args(Scheme))}.")
     read = as_scan(scan, lungs=False)
     if isinstance(path, Mask):
         if path.scheme is None and read is not scan:

@@ -146,8 +146,9 @@ def on_source_grid(image: Scan | MaskLike, scan: ScanLike | None) -> tuple[NDArr
         read, voxels = image, image.hu
     elif scan is None:
         raise MaskError("A mask has no geometry of its own. Give its scan as the second argument.")
-    elif isinstance(image, Mask) and not image.labels.any() and isinstance(scan, Scan):
-        read, voxels = scan, np.zeros(scan.hu.shape, np.uint8)
+    elif isinstance(image, Mask) and not image.labels.any():
+        read = as_scan(scan, lungs=False)
+        voxels = np.zeros(read.hu.shape, np.uint8)
     else:
         read, mask = scan_and_mask(scan, image, parts=False)
         voxels = mask.labels
