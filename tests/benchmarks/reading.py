@@ -10,6 +10,7 @@ import sys
 import tempfile
 from io import BytesIO
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pydicom
@@ -100,6 +101,9 @@ def listing(scratch, count):
     print(f"  peak memory {int(peak_kib) / 2**20:.2f} GiB")
     again = fastest(lambda: [case.fingerprint() for case in find_cases(root)], 2)
     print(f"Finding the same cases again, with their fingerprints: {again:.2f} s")
+    with mock.patch("lungfeat.io.dicom.index._MIN_REMEMBERED_FILES", count + 1):
+        afresh = fastest(lambda: [case.fingerprint() for case in find_cases(root)], 1)
+    print(f"  without the header cache: {afresh:.2f} s")
 
 
 def main():
