@@ -4,11 +4,11 @@ import gc
 import logging
 import sys
 
-from lungfeat.cli import imaging, inspection, modelling, segmenting, studies
+from lungfeat.cli import imaging, inspection, modelling, review, segmenting, studies
 from lungfeat.cli.app import app
 from lungfeat.errors import LungfeatError
 
-__all__ = ["app", "imaging", "inspection", "main", "modelling", "segmenting", "studies"]
+__all__ = ["app", "imaging", "inspection", "main", "modelling", "review", "segmenting", "studies"]
 
 
 def main() -> None:

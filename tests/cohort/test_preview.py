@@ -38,7 +38,7 @@ def test_any_mask_gives_a_small_picture(kind):
         mask = Mask(np.zeros_like(mask.labels), "region")
         mask.labels[3, 1, 1] = 200
     else:
-        scan, mask = Scan(scan.hu[15:16], scan.affine_lps), Mask(mask.labels[15:16])
+        scan, mask = Scan(scan.hu[15:16], scan.affine_lps), Mask(mask.labels[15:16], "sides")
     assert 500 < len(render_preview(scan, mask)) < 25_000
 
 
