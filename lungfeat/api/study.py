@@ -3,139 +3,143 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
+import logging
 import os
-import pkgutil
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from lungfeat.api.train import fusion_entry
 from lungfeat.api.training import Job, Result, start_job
 from lungfeat.errors import LungfeatError, import_extra
-from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.models import METHODS
+from lungfeat.options.base import public
+from lungfeat.options.studies import (
+    EnsembleOptions,
+    FusionOptions,
+    ModelChoice,
+    RiskScoreOptions,
+    StackingOptions,
+    StagingOptions,
+)
 from lungfeat.options.training import TrainOptions
-from lungfeat.report.studies.common import choice_section, contest_of
-from lungfeat.studies.recipe import BASELINE, RIDGE_BASELINE, Plan, Recipe
+from lungfeat.report import studies as reports
+from lungfeat.studies.ensemble import EnsembleStudy
+from lungfeat.studies.fusion import run_grid, studied_blocks
+from lungfeat.studies.risk_score import RiskScoreStudy
+from lungfeat.studies.stacking import StackingStudy
+from lungfeat.studies.staging import StagingStudy
+from lungfeat.studies.study import DELIVERED, Study, require_classes
 from lungfeat.tables import Table
 
 if TYPE_CHECKING:
     from lungfeat.cohort.run import Run
 
-# Each tabular study's recipe, its report's title, and the libraries of the `studies` extra that it uses.
-STUDIES = {
-    "staging": ("staging:Staging", "Staging study", ("imblearn", "pymoo")),
-    "stacking": ("stacking:Stacking", "Adaptive stacking study", ("shap", "lightgbm", "xgboost", "catboost")),
-    "risk-score": ("risk_score:RiskScore", "Risk-score study", ("statsmodels",)),
-    "ensemble": ("ensemble:Ensemble", "Ensemble study", ("lightgbm", "xgboost", "imblearn")),
+logger = logging.getLogger(__name__)
+
+# The four tabular studies, each with what draws its results.
+STUDIES: dict[str, tuple[type[Study], Any]] = {
+    "staging": (StagingStudy, reports.staging.sections),
+    "stacking": (StackingStudy, reports.stacking.sections),
+    "risk-score": (RiskScoreStudy, reports.risk_score.sections),
+    "ensemble": (EnsembleStudy, reports.ensemble.sections),
 }
-FUSION_OPTIONS = ("with_density", "leakage_audit", "classifiers")
-SUMMARY = ("auc", "pr_auc", "accuracy", "macro_f1", "brier")
 
 
+@public
 def study(
     name: str,
     run: str | os.PathLike[str] | Run | None = None,
     *,
     table: Table,
-    label: str,
     output: str | os.PathLike[str],
-    **options: Any,
+    options: TrainOptions,
+    choice: ModelChoice,
+    fusion: FusionOptions,
+    staging: StagingOptions,
+    stacking: StackingOptions,
+    risk_score: RiskScoreOptions,
+    ensemble: EnsembleOptions,
 ) -> Result:
     """Run one paper's study on your data, and save its model with a report.
+
+    Every study takes the options of `train`, and its own. An option of another study is refused.
 
     Parameters
     ----------
     name
         "fusion", "staging", "stacking", "risk-score" or "ensemble".
-    run, table, label, output
+    run, table, output
         As for `train`.
-    **options
-        Those of `train` and the study's own, as on the command line with underscores for hyphens.
-        docs/studies.md lists them.
+
+    Returns
+    -------
+    Result
+        The model folder's `path`, and its `metrics`.
     """
+    groups = {
+        "fusion": fusion,
+        "staging": staging,
+        "stacking": stacking,
+        "risk-score": risk_score,
+        "ensemble": ensemble,
+    }
+    if name not in groups:
+        raise LungfeatError(f"There is no study {name!r}. The studies are {', '.join(groups)}.")
+    own = groups.pop(name)
+    for owner, group in (groups | ({"other": choice} if name == "fusion" else {})).items():
+        if given := group.given(*group.parameters()):
+            whose = "the other studies" if group is choice else f"the {owner} study"
+            raise LungfeatError(
+                f"The {name} study has no option {given[0]}, which is for {whose}. Leave it out."
+            )
     if name == "fusion":
-        from lungfeat.api.fusion_study import fusion_study
-
-        own, shared = _divide(options, FUSION_OPTIONS, name)
-        return fusion_study(
-            start_job(run, table, output, TrainOptions.from_arguments(shared | {"label": label})), **own
-        )
-    if name not in STUDIES:
-        raise LungfeatError(f"There is no study {name!r}. The studies are fusion, {', '.join(STUDIES)}.")
-    path, title, libraries = STUDIES[name]
-    kind = pkgutil.resolve_name(f"lungfeat.studies.{path}")
-    names = [
-        field.name
-        for field in dataclasses.fields(kind)
-        if field.name not in ("dataset", "settings", "untrained")
-    ]
-    own, shared = _divide(options, names, name)
-    if own.get("split"):
-        shared = _three_way_split(shared)
-    for library in libraries:
+        return _fusion_study(start_job(run, table, output, options), fusion)
+    kind, draw = STUDIES[name]
+    for library in kind.libraries:
         import_extra(library, "studies")
-    job = start_job(run, table, output, TrainOptions.from_arguments(shared | {"label": label}))
-    untrained = job.run is not None and job.run.untrained_encoder
-    return _tabular_study(
-        job, kind(dataset=job.dataset, settings=job.settings, untrained=untrained, **own), title
-    )
+    job = start_job(run, table, output, _one_split(options) if risk_score.split else options)
+    return _tabular_study(job, kind(job.dataset, job.settings, own, choice), draw)
 
 
-def _divide(options: dict[str, Any], own: Sequence[str], name: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The study's own options, and those that it shares with `train`."""
-    given = {key: value for key, value in options.items() if value is not None}
-    if unknown := sorted(set(given) - set(own) - set(TrainOptions.parameters())):
-        raise LungfeatError(
-            f"The {name} study has no option {', '.join(unknown)}. It takes those of train, and {', '.join(own)}."
-        )
-    shared = {key: value for key, value in given.items() if key not in own}
-    return {key: value for key, value in given.items() if key in own}, shared
-
-
-def _three_way_split(shared: dict[str, Any]) -> dict[str, Any]:
-    if shared.get("holdout") or shared.get("leave_site_out") or shared.get("repeats", 1) != 1:
+def _one_split(options: TrainOptions) -> TrainOptions:
+    design = options.settings.design
+    if design.holdout or design.leave_site_out or design.repeats not in (None, 1):
         raise LungfeatError(
             "--split makes one 7:2:1 split. Leave out --holdout, --repeats and --leave-site-out."
         )
-    return shared | {"holdout": 0.3}
+    settings = dataclasses.replace(options.settings, design=dataclasses.replace(design, holdout=0.3))
+    return dataclasses.replace(options, settings=settings)
 
 
-def _tabular_study(job: Job, recipe: Recipe, title: str) -> Result:
-    plan = recipe.plan()
-    experiment = job.experiment(plan.models)
-    report = importlib.import_module(type(recipe).__module__.replace("lungfeat.", "lungfeat.report.", 1))
-    supplement = report.supplement(recipe, plan, experiment)
+def _tabular_study(job: Job, study: Study, draw: Any) -> Result:
+    results = study.results(job.experiment({DELIVERED: study.model}))
+    for caution in results.cautions:
+        logger.warning("%s", caution)
+    untrained = job.run is not None and job.run.untrained_encoder
     return job.deliver(
-        _headline_models(experiment, plan),
-        title=f"{title} of {job.dataset.schema.label}",
-        methods=plan.methods,
-        sections=[choice_section(experiment, plan), *supplement.sections],
-        metrics=_metrics(experiment, plan) | supplement.metrics,
-        files=supplement.files,
+        results.experiment,
+        title=f"{study.title} of {job.dataset.schema.label_title}",
+        methods=results.methods,
+        sections=[reports.choice.section(results), *draw(results.details)],
+        metrics=results.metrics,
+        files=reports.card.pages(results.details, untrained) if isinstance(study, RiskScoreStudy) else {},
     )
 
 
-def _headline_models(experiment: Experiment, plan: Plan) -> Experiment:
-    """The experiment without the grids of models that only the study's own tables show."""
-    own = {*contest_of(experiment).panels_, *contest_of(experiment).ensembles_}
-    first = [experiment.name, plan.paper_model]
-
-    def trimmed(scored: dict[str, Any]) -> dict[str, Any]:
-        rivals = [name for name in scored if name not in own and name not in plan.shown]
-        return {name: scored[name] for name in [*first, *rivals, *plan.shown] if name in scored}
-
-    return dataclasses.replace(
-        experiment, scored=trimmed(experiment.scored), external=trimmed(experiment.external)
+def _fusion_study(job: Job, options: FusionOptions) -> Result:
+    """Deliver the model of `train`, and run the paper's four experiments on the same folds."""
+    require_classes(job.dataset)
+    if not job.settings.design.evaluates:
+        raise LungfeatError("The fusion study compares models on held-out rows. For --cv 0, use train.")
+    blocks = studied_blocks(job.dataset, options.with_density)
+    experiment = job.experiment(fusion_entry(job))
+    grid = run_grid(experiment, blocks, options.classifiers, options.leakage_audit)
+    return job.deliver(
+        experiment,
+        title=f"Fusion study of {job.dataset.schema.label_title}",
+        methods=f"{METHODS[job.settings.preset]} {grid.methods}",
+        sections=reports.fusion.sections(grid),
+        metrics={
+            "experiments": grid.table.to_dict("records"),
+            "leakage_audit": grid.audit.to_dict("records"),
+        },
     )
-
-
-def _metrics(experiment: Experiment, plan: Plan) -> dict[str, Any]:
-    scores = {
-        name: {metric: scored.score(metric) for metric in SUMMARY}
-        for name, scored in experiment.scored.items()
-        if name not in (BASELINE, RIDGE_BASELINE)
-    }
-    return {
-        "chosen": contest_of(experiment).best_name_,
-        "paper_model": plan.paper_model,
-        "study_models": scores,
-    }

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lungfeat.learn.folds import Rows, stratified_folds
+from lungfeat.learn.folds import Rows, inner_folds
 from lungfeat.learn.metrics import decide
 
 
@@ -57,9 +57,9 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
 
-def learnable_folds(y: NDArray, groups: NDArray, count: int, seed: int | None) -> list[tuple[Rows, Rows]]:
+def learnable_folds(y: NDArray, groups: NDArray, cv: Any, seed: int | None) -> list[tuple[Rows, Rows]]:
     """Inner folds, but for any whose training rows are all of one class."""
-    return [fold for fold in stratified_folds(y, groups, count, seed) if len(np.unique(y[fold[0]])) > 1]
+    return [fold for fold in inner_folds(cv, y, groups, seed) if len(np.unique(y[fold[0]])) > 1]
 
 
 def subsample(y: NDArray, most: int, seed: int | None) -> Rows:

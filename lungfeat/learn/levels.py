@@ -31,6 +31,12 @@ def level_edges(values: NDArray, levels: int) -> NDArray[np.float64]:
     return np.array(kept, dtype=np.float64)
 
 
+def mean_filled(X: NDArray) -> NDArray[np.float64]:
+    """Each column's gaps filled with its mean, which favours no level."""
+    missing = np.isnan(X)
+    return np.where(missing, np.nansum(X, axis=0) / np.maximum((~missing).sum(axis=0), 1), X)
+
+
 def _quantile_edges(values: NDArray, levels: int) -> NDArray:
     edges = values[np.arange(1, levels) * len(values) // levels]
     spread = values[len(values) * 9 // 10] - values[len(values) // 10]

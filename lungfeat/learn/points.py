@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from lungfeat.learn.coded import CodedClassifier, read_rows, read_training
@@ -17,22 +17,22 @@ from lungfeat.learn.fitting import fit_model
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Chain, Columns
 from lungfeat.learn.forms.points import Factor, Levels, Points
-from lungfeat.learn.fusion import BlockFusion, Blocks, block_columns
-from lungfeat.learn.levels import level_edges
+from lungfeat.learn.fusion import BlockFusion, Blocks
+from lungfeat.learn.levels import level_edges, mean_filled
 from lungfeat.learn.logistic import penalty
-from lungfeat.learn.metrics import curve_counts
-from lungfeat.learn.selectors import Shortlist
+from lungfeat.learn.reuse import once
+from lungfeat.learn.stage import FusionStage
+from lungfeat.learn.thresholds import youden
 
 METHODS = ("importance", "regression")
 WIDEST_RATIO = 10  # of the largest importance to the floor under the smallest
 FULL_SCORE = 50  # about, of points from a regression
-SHORTLIST = 60
 
 
 class RiskFactors(TransformerMixin, BaseEstimator):
     """Read each variable as a few levels, and keep those that `selector` picks from the levels' numbers.
 
-    A missing number takes the median's level, and a missing category the commonest.
+    A missing value stays missing for a selector that allows it, and is otherwise the mean level number.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ class RiskFactors(TransformerMixin, BaseEstimator):
     edges : dict
         For a column, the lower ends of its levels but the first. Other columns get about `levels` levels.
     blocks : dict
-        Of a block of over 60 columns, the 60 that differ most between the classes are candidates.
+        Of a block of over 60 columns, those that the Lasso keeps are candidates.
     binned : bool
         Whether to put out the kept variables' level numbers, or their own columns. Both are standardised.
 
@@ -61,6 +61,7 @@ class RiskFactors(TransformerMixin, BaseEstimator):
         levels: int = 4,
         blocks: Blocks | None = None,
         binned: bool = True,
+        random_state: int | None = 0,
     ) -> None:
         self.selector = selector
         self.categories = categories
@@ -68,13 +69,18 @@ class RiskFactors(TransformerMixin, BaseEstimator):
         self.levels = levels
         self.blocks = blocks
         self.binned = binned
+        self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         values, _, codes, members = read_training(self, X, y, groups)
-        self.candidates_ = tuple(self._factor(values, codes, own) for own in self._variables(values, codes))
+        self.candidates_ = tuple(
+            self._factor(values, codes, own) for own in self._variables(values, codes, members)
+        )
         self.factors_ = self.candidates_
         if self.selector is not None:
-            self.selector_ = fit_model(self.selector, Levels(self.candidates_).apply(values), codes, members)
+            levels = level_numbers(self.candidates_, values)
+            levels = levels if get_tags(self.selector).input_tags.allow_nan else mean_filled(levels)
+            self.selector_ = once(fit_model, self.selector, levels, codes, members)
             kept = self.selector_.get_support(indices=True)
             self.factors_ = tuple(self.candidates_[i] for i in kept) or self.candidates_[:1]
         self.support_ = np.isin(np.arange(values.shape[1]), [c for f in self.factors_ for c in f.columns])
@@ -83,10 +89,9 @@ class RiskFactors(TransformerMixin, BaseEstimator):
         self.scaling_ = scaling.fit(self.reading_.apply(values)).freeze()
         return self
 
-    def _variables(self, X: NDArray, y: NDArray) -> list[list[int]]:
-        blocks, listed = block_columns(self.blocks, self), np.ones(X.shape[1], dtype=bool)
-        if max(map(len, blocks.values())) > SHORTLIST:
-            listed = BlockFusion(blocks, Shortlist(size=SHORTLIST), None, "none").fit(X, y).support_
+    def _variables(self, X: NDArray, y: NDArray, groups: NDArray) -> list[list[int]]:
+        self.stage_ = once(fit_model, FusionStage(self.blocks, random_state=self.random_state), X, y, groups)
+        listed = self.stage_.findings().get("selected", np.ones(X.shape[1])) > 0
         grouped = {column for columns in self.categories for column in columns}
         singles = [[column] for column in np.flatnonzero(listed).tolist() if column not in grouped]
         return sorted([*(list(own) for own in self.categories if listed[list(own)].any()), *singles])
@@ -96,12 +101,11 @@ class RiskFactors(TransformerMixin, BaseEstimator):
             sizes, cases = np.nansum(X[:, columns], axis=0), y @ np.nan_to_num(X[:, columns])
             risk = (cases + 5 * y.mean()) / (sizes + 5)  # drawn to the mean, for rare levels
             ranks = risk.argsort(kind="stable").argsort().astype(np.float64)
-            return Factor(tuple(columns), None, ranks, float(ranks[sizes.argmax()]))
+            return Factor(tuple(columns), None, ranks, float(ranks @ sizes / max(sizes.sum(), 1)))
         column, given = X[:, columns[0]], (self.edges or {}).get(columns[0])
         edges = level_edges(column, self.levels) if given is None else np.unique(np.asarray(given, float))
-        known = np.sort(np.digitize(column[~np.isnan(column)], edges))
-        middle = float(known[len(known) // 2]) if len(known) else 0.0
-        return Factor(tuple(columns), edges, np.arange(len(edges) + 1.0), middle)
+        known = np.digitize(column[~np.isnan(column)], edges)
+        return Factor(tuple(columns), edges, np.arange(len(edges) + 1.0), known.sum() / max(len(known), 1))
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         return self.freeze().apply(read_rows(self, X, reset=False))
@@ -159,17 +163,16 @@ class PointScore(CodedClassifier):
             raise ValueError(f"method is {self.method!r}. Use one of {', '.join(METHODS)}.")
         self.factors_ = fit_model(RiskFactors() if self.factors is None else self.factors, X, y, groups)
         factors = self.factors_.factors_
-        levels, sizes = Levels(factors).apply(X).astype(np.intp), [len(factor.values) for factor in factors]
+        levels, sizes = level_numbers(factors, X), [len(factor.values) for factor in factors]
         assign = self._by_importance if self.method == "importance" else _by_regression
-        scored = tuple(
-            replace(f, values=points[f.values.astype(np.intp)], unknown=float(points[int(f.unknown)]))
-            for f, points in zip(factors, assign(levels, sizes, y), strict=True)
-        )
+        scored = tuple(map(_with_points, factors, assign(levels, sizes, y), levels.T))
         totals = Points(scored, 0, 0, 0).totals(X)
-        self.points_ = Points(scored, youden_cutoff(totals, y), *_risk_line(totals, y))
-        self.threshold_ = float(self.points_.risk(np.array([self.points_.cutoff - 0.005]))[0, 1])
+        cutoff = float(totals[totals >= youden(y == 1, totals)].min())
+        self.points_ = Points(scored, cutoff, *_risk_line(totals, y))
+        self.threshold_ = self.points_.threshold
 
     def _by_importance(self, levels: NDArray, sizes: list[int], y: NDArray) -> list[NDArray]:
+        levels = mean_filled(levels)
         default = RandomForestClassifier(
             60, min_samples_leaf=max(1, len(y) // 100), max_features=1, random_state=self.random_state
         )
@@ -197,6 +200,19 @@ class PointScore(CodedClassifier):
         return tags
 
 
+def level_numbers(factors: Sequence[Factor], X: NDArray) -> NDArray[np.float64]:
+    """Each row's level of each factor, or NaN where it is not known."""
+    return Levels(tuple(replace(factor, unknown=None) for factor in factors)).apply(X)
+
+
+def _with_points(factor: Factor, points: NDArray, levels: NDArray) -> Factor:
+    """An unknown value gets the mean points of the known ones, and never as few as the healthiest level."""
+    known = points[levels[~np.isnan(levels)].astype(np.intp)]
+    mean = np.round(2 * known.mean()) / 2 if len(known) else 0.0
+    unknown = min(max(mean, points.min() + 0.5), points.max())
+    return replace(factor, values=points[factor.values.astype(np.intp)], unknown=float(unknown))
+
+
 def importance_points(importances: NDArray) -> NDArray:
     """Each importance over the smallest, to the nearest half. The floor keeps one near zero from ruling."""
     least = max(importances.min(), importances.max() / WIDEST_RATIO, 1e-12)
@@ -205,8 +221,11 @@ def importance_points(importances: NDArray) -> NDArray:
 
 def _by_regression(levels: NDArray, sizes: list[int], y: NDArray) -> list[NDArray]:
     """A term is the step from one level to the next, so the penalty draws a rare level to its neighbours."""
-    steps = [column[:, None] > np.arange(size - 1) for column, size in zip(levels.T, sizes, strict=True)]
-    design = np.hstack([np.zeros((len(y), 1)), *steps])
+    steps = [
+        np.clip(column[:, None] - np.arange(size - 1), 0, 1)
+        for column, size in zip(levels.T, sizes, strict=True)
+    ]
+    design = mean_filled(np.hstack([np.zeros((len(y), 1)), *steps]))
     coefficients = LogisticRegression(**penalty(0.3), max_iter=1000).fit(design, y).coef_[0, 1:]
     odds = [
         np.append(0, own.cumsum()) for own in np.split(coefficients, np.cumsum([s - 1 for s in sizes])[:-1])
@@ -220,9 +239,3 @@ def _risk_line(totals: NDArray, y: NDArray) -> tuple[float, float]:
     fit = LogisticRegression(max_iter=1000).fit(totals[:, None] - totals.mean(), y)
     slope = max(float(fit.coef_[0, 0]), 1e-6)
     return float(fit.intercept_[0] - slope * totals.mean()), slope
-
-
-def youden_cutoff(scores: NDArray, y: NDArray) -> float:
-    """The score from which calling a row positive gives the highest sum of sensitivity and specificity."""
-    hits, alarms = curve_counts(y == 1, scores)
-    return float(np.unique(scores)[::-1][np.argmax(hits[1:] / hits[-1] - alarms[1:] / alarms[-1])])

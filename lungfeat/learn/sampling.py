@@ -15,6 +15,13 @@ class Rebalance(BaseEstimator):
 
     `method` is "smote" or "adasyn", with up to `neighbours` neighbours. ADASYN gives way to SMOTE where it
     finds nothing to add, and a class of one row is copied. `majority=None` cuts nothing.
+
+    Attributes
+    ----------
+    method_ : "smote", "adasyn" or "copies"
+        What oversampled in fact.
+    n_cut_ : int
+        The rows that the largest class lost.
     """
 
     def __init__(
@@ -33,6 +40,7 @@ class Rebalance(BaseEstimator):
         if self.method not in OVERSAMPLERS:
             raise ValueError(f"method is {self.method!r}. Use one of {', '.join(OVERSAMPLERS)}.")
         values, labels = self._undersample(np.asarray(X), np.asarray(y))
+        self.n_cut_ = len(np.asarray(y)) - len(labels)
         over = import_extra("imblearn.over_sampling", "studies")
         k = min(self.neighbours, int(np.unique(labels, return_counts=True)[1].min()) - 1)
         self.method_ = "smote" if k else "copies"

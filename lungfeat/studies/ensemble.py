@@ -1,89 +1,74 @@
 """The heart-disease paper: a vote of six selectors, eleven tuned learners, soft voting and stacking."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+import pandas as pd
 
-from lungfeat.evaluation.experiment import Experiment
-from lungfeat.evaluation.models import block_positions
+from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.evaluation.scored import Scored
-from lungfeat.learn.ensembles import Arm, Calibrated, FoldStacking, SoftVoting
-from lungfeat.learn.ensembles.learners import stock, variants
-from lungfeat.learn.ensembles.panel import Preparation
+from lungfeat.learn.choice import Arm, BestOf
+from lungfeat.learn.ensembles import Calibrated, FoldStacking, SoftVoting
+from lungfeat.learn.ensembles.fold_models import Preprocessing
+from lungfeat.learn.ensembles.learners import default_learner, variants
 from lungfeat.learn.sampling import OutlierTrimmer, Rebalance
-from lungfeat.learn.selectors import VoteSelector
+from lungfeat.learn.selectors.vote import VOTERS, VoteSelector
+from lungfeat.learn.stage import FusionStage
+from lungfeat.options.studies import EnsembleOptions
 from lungfeat.options.training import Design
-from lungfeat.studies.recipe import BASELINE, DELIVERED, Plan, Recipe, choice_words, require, suffixed
-from lungfeat.tables.predictors import matching
+from lungfeat.studies.study import BASELINE, Plan, Study, score_table, suffixed
+from lungfeat.tables.names import matching
 
 LEARNERS = ("RF", "MLP", "KNN", "SVM", "SGD", "DT", "GBDT", "LightGBM", "XGBoost", "ET", "AdaBoost")
 WEIGHTS = {"RF": 5, "MLP": 1, "XGBoost": 1, "ET": 3, "GBDT": 1, "LightGBM": 2, "AdaBoost": 2}
 STACKED = ("RF", "ET", "GBDT", "LightGBM")
 VOTING, STACKING, BEFORE = "Soft voting", "Stacking", "before selection"
+METRICS = (
+    "accuracy",
+    "precision",
+    "sensitivity",
+    "specificity",
+    "f1",
+    "log_loss",
+    "mcc",
+    "hamming_loss",
+    "jaccard",
+    "auc",
+)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ensemble(Recipe):
-    top: int | None = None
-    min_votes: int | None = None
-    eliminate: Sequence[str] = ()
-    outlier_z: float = 3.0
-    smote: bool = False
-    training_share: Sequence[float] = (0.7, 0.8)
+@dataclass(frozen=True, eq=False)
+class EnsembleResults:
+    n_outliers: int
+    votes: dict[str, pd.DataFrame]  # by block
+    scored: dict[str, dict[str, Scored]]  # "before" and "after" selection
+    scores: dict[str, pd.DataFrame]
+    tuned: pd.DataFrame
+    by_share: pd.DataFrame
 
+
+class EnsembleStudy(Study):
+    title = "Ensemble study"
+    libraries = ("lightgbm", "xgboost", "imblearn")
+    selector_options = ("top", "min_votes")
+    training_options = ("eliminate", "outlier_z", "smote")
+    options: EnsembleOptions
+
+    @cached_property
     def plan(self) -> Plan:
-        self._check()
-        learners = {name: self._learner(name) for name in LEARNERS}
-        selected = self._arm(learners)
-        unselected = replace(selected.preparation, transformer=self.unselected(self._scaling))
-        arms = [selected, Arm(suffixed(learners, BEFORE), unselected)]
-        contest = self.contest(arms, [BASELINE, VOTING, STACKING], VOTING)
-        methods = (
-            f"Training rows with a measurement {self.outlier_z:g} standard deviations or more from its mean were "
-            "removed, up to a tenth of each class." * bool(self.outlier_z),
-            self.selection_words(
-                f"The columns {', '.join(self.eliminate)} were eliminated beforehand"
-                if self.eliminate
-                else "Columns were selected by the votes of Pearson correlation, chi-squared, recursive "
-                "elimination, logistic regression, a random forest and LightGBM"
-            ),
-            "The training rows were then balanced by SMOTE." * self.smote,
-            f"Eleven learners were {'fitted with default settings' if self.paper else 'tuned'} on five inner "
-            f"folds, whose models were averaged. Soft voting weighted {', '.join(WEIGHTS)} by "
-            f"{', '.join(map(str, WEIGHTS.values()))}. Stacking put {', '.join(STACKED)} under a calibrated AdaBoost.",
-            choice_words(contest),
-        )
-        fronts = {"vote": selected.preparation.transformer}
-        return Plan(
-            {DELIVERED: contest},
-            VOTING,
-            [VOTING, STACKING, *LEARNERS],
-            " ".join(filter(None, methods)),
-            fronts,
-        )
+        if self.options.training_share and not self.settings.design.evaluates:
+            raise LungfeatError("--training-share compares held-out scores. Leave out it or --cv 0.")
+        selected = self._arm(LEARNERS)
+        plain = replace(selected.preprocessing, transformer=self.plain_stage(self._scaling))
+        before = Arm(suffixed(selected.learners, BEFORE), plain)
+        return Plan([selected, before], [BASELINE, VOTING, STACKING], VOTING, selected.names, before.names)
 
-    def by_training_share(self, experiment: Experiment) -> dict[float, dict[str, Scored]]:
-        """Both ensembles and their members, on one further split for each share."""
-        if not experiment.scored:
-            return {}
-        arm = self._arm({name: self._learner(name) for name in WEIGHTS})
-        return {
-            share: self.evaluate_more([arm], experiment, Design(holdout=1 - share, repeats=1, seed=self.seed))
-            for share in self.training_share
-            if share
-        }
-
-    def _check(self) -> None:
-        require(self.top is None or self.top > 0, "top", self.top, "a number of columns")
-        require(self.min_votes in (None, *range(1, 7)), "min-votes", self.min_votes, "1 to 6")
-        require(
-            self.outlier_z >= 0, "outlier-z", self.outlier_z, "a number such as 3, or 0 to keep every row"
-        )
-        valid = all(0 <= share < 1 for share in self.training_share)
-        require(valid, "training-share", self.training_share, "shares such as 0.7, or 0 for none")
+    @property
+    def selection_options(self) -> list[str]:
+        return super().selection_options + self.options.given("eliminate")
 
     @property
     def _scaling(self) -> str:
@@ -92,31 +77,79 @@ class Ensemble(Recipe):
     def _learner(self, name: str) -> Any:
         if not self.paper:
             return variants(name, self.seed, len(self.dataset.y))
-        learner = stock(name, self.seed)
+        learner = default_learner(name, self.seed)
         return learner.set_params(solver="lbfgs", max_iter=1000) if name == "MLP" else learner
 
-    def _arm(self, learners: dict[str, Any]) -> Arm:
-        boosting = stock("AdaBoost", self.seed)
-        meta = boosting if self.paper else clone(boosting).set_params(n_estimators=20, learning_rate=0.3)
+    def _arm(self, names: tuple[str, ...]) -> Arm:
+        learners = {name: self._learner(name) for name in names}
+        boosting = default_learner("AdaBoost", self.seed)
+        if not self.paper:
+            boosting.set_params(n_estimators=20, learning_rate=0.3)
+        meta_learner = Calibrated(boosting, random_state=self.seed)
         ensembles = {
             VOTING: SoftVoting({name: learners[name] for name in WEIGHTS}, list(WEIGHTS.values())),
             STACKING: FoldStacking(
-                {name: learners[name] for name in STACKED},
-                Calibrated(meta, random_state=self.seed),
-                random_state=self.seed,
+                {name: learners[name] for name in STACKED}, meta_learner, random_state=self.seed
             ),
         }
-        trimmer = OutlierTrimmer(self.outlier_z) if self.outlier_z else None
-        sampler = Rebalance(majority=None, random_state=self.seed) if self.smote else None
-        return Arm(learners, Preparation(trimmer, self._front(), sampler), ensembles)
+        trimmer = OutlierTrimmer(self.options.outlier_z) if self.options.outlier_z else None
+        sampler = Rebalance(majority=None, random_state=self.seed) if self.options.smote else None
+        return Arm(learners, Preprocessing(trimmer, self._stage(), sampler), ensembles)
 
-    def _front(self) -> Any:
-        names = list(self.dataset.X.columns)
-        if self.eliminate:
-            gone = self.dataset.X.columns.get_indexer(matching(self.eliminate, names, "eliminate"))
-            blocks = {name: np.setdiff1d(own, gone) for name, own in block_positions(self.dataset).items()}
-            return self.fusion(None, self._scaling, blocks)
-        top = self.top or (10 if self.paper else int(np.clip(np.ceil(len(names) * 2 / 3), 10, 20)))
-        return self.fusion(
-            VoteSelector(top, self.min_votes, 100 if self.paper else 30, self.seed), self._scaling
+    def _stage(self) -> FusionStage:
+        columns, options = self.dataset.X.columns, self.options
+        if options.eliminate:
+            stage = self.stage(None, self._scaling)
+            gone = columns.get_indexer(matching(options.eliminate, list(columns), "eliminate"))
+            return stage.set_params(
+                blocks={name: np.setdiff1d(own, gone) for name, own in stage.blocks.items()}
+            )
+        top = options.top or (10 if self.paper else int(np.clip(np.ceil(len(columns) * 2 / 3), 10, 20)))
+        return self.stage(
+            VoteSelector(top, options.min_votes, 100 if self.paper else 30, self.seed), self._scaling
         )
+
+    def details(self, experiment: Experiment, fitted: BestOf) -> EnsembleResults:
+        rows, scored = self.preprocessed(experiment, self.plan.arms[0].preprocessing), {}
+        if experiment.scored:
+            scored["before"] = {name: experiment.scored[f"{name}, {BEFORE}"] for name in LEARNERS}
+            scored["after"] = {name: experiment.scored[name] for name in (*self.plan.shown, LOGISTIC)}
+        tuned = [
+            (name, _settings(name, fitted.tuned(name), self.seed)) for name in LEARNERS if not self.paper
+        ]
+        return EnsembleResults(
+            rows.n_outliers,
+            {block: _votes(names, selector) for block, names, selector in self.selectors(rows.transformer)},
+            scored,
+            {when: score_table(each, list(each), METRICS) for when, each in scored.items()},
+            pd.DataFrame(tuned, columns=["Learner", "Settings"]),
+            self._by_training_share(experiment),
+        )
+
+    def _by_training_share(self, experiment: Experiment) -> pd.DataFrame:
+        """Both ensembles and their members, on one further split for each share."""
+        arm, tables = self._arm(tuple(WEIGHTS)), {}
+        for share in filter(None, self.options.training_share or (0.7, 0.8)) if experiment.scored else ():
+            scored = self.side_experiment(
+                [arm], experiment, Design(holdout=1 - share, repeats=1, seed=self.seed)
+            )
+            tables[f"{share:.0%}"] = score_table(scored, arm.names, ("auc", "pr_auc", "accuracy", "f1"))
+        return pd.concat(tables, names=["Training share"]).reset_index(0) if tables else pd.DataFrame()
+
+
+def _votes(names: pd.Index, selector: VoteSelector) -> pd.DataFrame:
+    votes = pd.DataFrame(selector.votes_.astype(int), names, list(VOTERS))
+    votes["Total"], votes["Mean rank"] = votes.sum(axis=1), selector.ranks_.mean(axis=1)
+    votes["Kept"] = selector.support_
+    return votes.sort_values(["Total", "Mean rank"], ascending=[False, True]).reset_index(names="Column")
+
+
+def _settings(name: str, learner: Any, seed: int) -> str:
+    """Those that differ from the library's defaults."""
+    defaults = default_learner(name, seed).get_params()
+    changed = [
+        f"{key.removeprefix('estimator__')}={value}"
+        for key, value in learner.get_params().items()
+        if key != "estimator" and repr(value) != repr(defaults.get(key))
+    ]
+    return ", ".join(changed) or "defaults"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
@@ -30,10 +31,9 @@ from lungfeat.evaluation.scored import Fold, Scored
 from lungfeat.learn.fitting import fit_model, widen
 from lungfeat.learn.forms.basic import class_probabilities
 from lungfeat.learn.fusion import BlockFusion
-from lungfeat.learn.metrics import decide
+from lungfeat.learn.metrics import LABELS, decide
 from lungfeat.tables.dataset import Dataset
 
-CLASSIFIERS = ("MLP", "SVM", "RF", "KNN", "DT", "GB", "LDA", "LR")
 # Each experiment, and the parts of a block that it uses.
 EXPERIMENTS = {
     "Original": ("original",),
@@ -41,8 +41,10 @@ EXPERIMENTS = {
     "PCA-fused": ("fused",),
     "Selected + fused": ("selected", "fused"),
 }
+# The paper's precision and F1 are weighted by class size. So is its recall, which makes it the accuracy.
+METRICS = ("accuracy", "weighted_precision", "weighted_f1", "sensitivity", "specificity")
 MOST_BLOCKS_COMBINED = 4  # beyond it, the sets are each block, all but each block, and all
-WIDE = 50  # columns, from which boosting bins them
+BINNED_COLUMNS = 50  # from this many, boosting bins them
 
 Parts = dict[tuple[str, str], NDArray[np.float32]]  # by block and part, for every row
 
@@ -54,18 +56,11 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class ExperimentGrid:
     scored: dict[Cell, Scored]
-    leaky: dict[Cell, Scored]  # the same cells with features chosen on all rows; empty unless asked for
-
-
-def choose_classifiers(names: Sequence[str]) -> tuple[str, ...]:
-    wanted = {name.upper() for name in ([names] if isinstance(names, str) else names)}
-    if unknown := sorted(wanted.difference(CLASSIFIERS)):
-        raise LungfeatError(
-            f"Unknown classifier {', '.join(unknown)}. Choose among {', '.join(CLASSIFIERS)}."
-        )
-    return tuple(name for name in CLASSIFIERS if name in wanted or not wanted)
+    table: pd.DataFrame  # every cell's scores
+    audit: pd.DataFrame  # each AUC beside that with features chosen on all rows; empty unless asked for
+    methods: str
 
 
 def studied_blocks(dataset: Dataset, with_density: bool) -> list[str]:
@@ -83,7 +78,9 @@ def block_sets(blocks: Sequence[str]) -> list[tuple[str, ...]]:
     return [chosen for size in sizes for chosen in itertools.combinations(blocks, size)]
 
 
-def run_grid(experiment: Experiment, blocks: Sequence[str], classifiers: Sequence[str], audit: bool) -> Grid:
+def run_grid(
+    experiment: Experiment, blocks: Sequence[str], classifiers: Sequence[str], audit: bool
+) -> ExperimentGrid:
     """Score every cell on the experiment's own splits. Each block is fitted once per split."""
     problem, settings = experiment.problem, experiment.settings
     splits = [fold.split for fold in experiment.scored[experiment.name].folds]
@@ -96,10 +93,43 @@ def run_grid(experiment: Experiment, blocks: Sequence[str], classifiers: Sequenc
     parts = run_tasks(_fit_parts, tasks, "Fitting the blocks", settings.jobs)
     cells = [Cell(*cell) for cell in itertools.product(EXPERIMENTS, block_sets(blocks), classifiers)]
     audited = [cell for cell in cells if cell.experiment != "Original" and len(cell.blocks) == len(blocks)]
-    return Grid(
-        _score_cells(cells, list(zip(splits, parts, strict=False)), experiment),
-        _score_cells(audited if audit else [], [(split, parts[-1]) for split in splits], experiment),
+    scored = _score_cells(cells, list(zip(splits, parts, strict=False)), experiment)
+    leaky = _score_cells(audited if audit else [], [(split, parts[-1]) for split in splits], experiment)
+    return ExperimentGrid(
+        scored, _table(scored), _audit(scored, leaky), _methods(scored, blocks, classifiers)
     )
+
+
+def _table(scored: Mapping[Cell, Scored]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"Experiment": cell.experiment, "Blocks": " + ".join(cell.blocks), "Classifier": cell.classifier}
+        | {"Features": round(np.mean([found["columns"] for found in each.findings]))}
+        | dict(zip(("AUC", "95% low", "95% high"), each.scores.loc["auc"], strict=True))
+        | {LABELS[metric]: each.score(metric) for metric in METRICS}
+        for cell, each in scored.items()
+    )
+
+
+def _audit(scored: Mapping[Cell, Scored], leaky: Mapping[Cell, Scored]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"Experiment": cell.experiment, "Classifier": cell.classifier}
+        | {"Honest AUC": scored[cell].score("auc"), "Leaky AUC (invalid)": each.score("auc")}
+        | {"Inflation": each.score("auc") - scored[cell].score("auc")}
+        for cell, each in leaky.items()
+    )
+
+
+def _methods(scored: Mapping[Cell, Scored], blocks: Sequence[str], classifiers: Sequence[str]) -> str:
+    widths = [found["columns"] for each in scored.values() for found in each.findings]
+    sentences = [
+        "Separately, min-max scaled, Lasso-selected, PCA-fused, and selected plus fused features of the blocks "
+        f"{', '.join(blocks)} were passed to {', '.join(classifiers)}, with scikit-learn's defaults."
+    ]
+    if "MLP" in classifiers:
+        sentences.append("The MLP had the published settings.")
+    if "GB" in classifiers and max(widths) >= BINNED_COLUMNS:
+        sentences.append(f"Boosting used histograms from {BINNED_COLUMNS} columns up.")
+    return " ".join(sentences)
 
 
 def _fit_parts(
@@ -170,7 +200,7 @@ def paper_classifier(name: str, X: NDArray, y: NDArray, seed: int) -> Any:
         "RF": RandomForestClassifier(random_state=seed),
         "KNN": KNeighborsClassifier(min(5, len(X))),
         "DT": DecisionTreeClassifier(random_state=seed),
-        "GB": binned if X.shape[1] >= WIDE else GradientBoostingClassifier(random_state=seed),
+        "GB": binned if X.shape[1] >= BINNED_COLUMNS else GradientBoostingClassifier(random_state=seed),
         "LDA": LinearDiscriminantAnalysis(),
         "LR": LogisticRegression(max_iter=1000),
     }[name]

@@ -1,7 +1,7 @@
 """The coal workers' paper: screened risk factors, three classifiers, and a point score."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,112 +13,124 @@ from sklearn.model_selection import ParameterSampler
 from lungfeat.errors import LungfeatError, TableError
 from lungfeat.evaluation.crossvalidation import evaluate_splits
 from lungfeat.evaluation.design import make_splits
-from lungfeat.evaluation.experiment import Experiment
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.evaluation.models import block_positions
-from lungfeat.evaluation.scored import Scored
-from lungfeat.learn.ensembles import Arm, Contest, ConvNet
-from lungfeat.learn.ensembles.learners import stock
-from lungfeat.learn.ensembles.panel import Preparation
+from lungfeat.evaluation.scored import Difference, Scored
+from lungfeat.learn.choice import Arm, BestOf, Splits
+from lungfeat.learn.ensembles import ConvNet
+from lungfeat.learn.ensembles.fold_models import Preprocessing
+from lungfeat.learn.ensembles.learners import default_learner
 from lungfeat.learn.forms.base import Form
-from lungfeat.learn.forms.points import WithPoints
-from lungfeat.learn.lasso import LassoSelector
-from lungfeat.learn.points import PointScore, RiskFactors, youden_cutoff
+from lungfeat.learn.forms.calibration import Recalibration
+from lungfeat.learn.forms.points import Points, WithPoints
+from lungfeat.learn.points import PointScore, RiskFactors
 from lungfeat.learn.selectors import RiskFactorSelector
 from lungfeat.options.data import split_pair
+from lungfeat.options.studies import RiskScoreOptions, require
 from lungfeat.options.training import Design
-from lungfeat.studies.recipe import DELIVERED, Plan, Recipe, choice_words, require
-from lungfeat.tables.names import fold, listing
-from lungfeat.tables.predictors import matching
+from lungfeat.studies.risk_factors import NamedFactor, factor_tables, name_factor
+from lungfeat.studies.study import DELIVERED, Plan, Study, score_table
+from lungfeat.tables.dataset import Dataset
+from lungfeat.tables.names import fold, listing, matching
 
 SAME_VARIABLES, FOREST, CNN = "Logistic on the factors", "Tuned RF", "CNN"
 CARD, PAPER_POINTS = "Point score", "Points by importance"
-PARTS = ("training", "test", "validation")
+METRICS = ("sensitivity", "specificity", "accuracy", "brier", "auc", "log_loss")
 
 
-class RiskContest(Contest):
-    """A contest that cuts at Youden's index, and lists the point score beside whichever model wins."""
+class BestOfWithPoints(BestOf):
+    """Lists the point score beside whichever model wins. Its risks are recalibrated whether it wins or not."""
+
+    def _fit_arm(self, arm: Arm, rows: tuple[NDArray, NDArray, NDArray], splits: Splits) -> None:
+        if CARD in arm.learners:  # as a list, the card's score is cross-validated even if it is no contender
+            scores = {
+                name: clone(each).set_params(forest=self.tuned(FOREST)) for name, each in arm.learners.items()
+            }
+            arm = replace(arm, learners=scores | {CARD: [scores[CARD]]})
+        super()._fit_arm(arm, rows, splits)
 
     def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
         super()._fit(X, y, groups)
-        if hasattr(best := self.model(self.best_name_), "threshold_"):
-            self.threshold_ = best.threshold_
-        else:
-            known = self.held_out_.get(self.best_name_)
-            self.threshold_ = youden_cutoff((self._probabilities(X) if known is None else known)[:, 1], y)
+        points = self.model(CARD).points_
+        scaling = Recalibration.fit(self.out_of_fold_[CARD], y, floor=1e-12)
+        slope, shift = float(scaling.weights[1, 1]), float(np.diff(scaling.intercepts)[0])
+        self.points_ = replace(points, intercept=slope * points.intercept + shift, slope=slope * points.slope)
+        self.thresholds_ = {CARD: self.points_.threshold}
+        if PAPER_POINTS in self.names:
+            self.thresholds_[PAPER_POINTS] = self.model(PAPER_POINTS).threshold_
+        if self.best_name_ == CARD:
+            self.threshold_ = self.points_.threshold
+
+    def _probabilities(self, X: NDArray) -> NDArray:
+        return self.points_.apply(X) if self.best_name_ == CARD else super()._probabilities(X)
 
     def companions(self, X: ArrayLike) -> dict[str, NDArray]:
-        """The points are scored on their own, where they have their own cut-off."""
-        return {name: probability for name, probability in super().companions(X).items() if name != CARD}
+        return super().companions(X) | {CARD: self.points_.apply(self._read(X))}
 
     def freeze(self) -> Form:
-        points = self.model(CARD).points_
-        return points if self.best_name_ == CARD else WithPoints(super().freeze(), points)
+        return self.points_ if self.best_name_ == CARD else WithPoints(super().freeze(), self.points_)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RiskScore(Recipe):
-    points: str | None = None
-    levels: int | None = None
-    bins: Sequence[str] = ()
-    alpha: float = 0.05
-    split: bool = False
+@dataclass(frozen=True, eq=False)
+class RiskScoreResults:
+    dataset: Dataset
+    chosen: str
+    points: Points
+    card: list[NamedFactor]
+    importances: NDArray | None  # where they set the points
+    tables: dict[str, pd.DataFrame]
+    scored: dict[str, Scored]
+    gain: Difference | None  # of the points over logistic regression on their factors
+    metrics: dict[str, Any]
 
-    @property
-    def method(self) -> str:
-        wanted = fold(self.deliver or "") in ("paper", fold(PAPER_POINTS))
-        return self.points or ("importance" if self.paper or wanted else "regression")
 
+class RiskScoreStudy(Study):
+    title = "Risk-score study"
+    libraries = ("statsmodels",)
+    selector_options = ("alpha",)
+    training_options = ("levels", "bins")
+    best_of = BestOfWithPoints
+    options: RiskScoreOptions
+
+    @cached_property
     def plan(self) -> Plan:
         self._check()
-        factors = self._factors()
-        own = self.selector == "paper" and not self.pca
-        front = (
-            clone(factors).set_params(binned=self.paper) if own else self.fusion(self._selector(), "robust")
-        )
-        learners = {
-            SAME_VARIABLES: stock("LR", self.seed),
-            FOREST: self._forests(),
-            CNN: ConvNet(random_state=self.seed),
-        }
-        scores = {CARD: PointScore(factors, self.method, random_state=self.seed)}
-        arms = [Arm(learners, Preparation(transformer=front), refit=True), Arm(dict(scores), refit=True)]
-        recipe = replace(self, deliver=CARD) if fold(self.deliver or "") == fold(PAPER_POINTS) else self
-        contest = recipe.contest(arms, [CARD, *learners], CARD, kind=RiskContest)
-        if self.method != "importance":
+        stage, factors = self.stage(RiskFactorSelector(self.options.alpha), "robust"), self._factors()
+        on_factors = Preprocessing(transformer=clone(factors).set_params(binned=self.paper))
+        with_components = Preprocessing(transformer=stage) if self.wide or self.choice.pca else on_factors
+        scores = {CARD: PointScore(factors, self._method, random_state=self.seed)}
+        if self._method != "importance":
             scores[PAPER_POINTS] = PointScore(factors, "importance", random_state=self.seed)
-        rule = {
-            "importance": "a factor's random-forest importance over the smallest, in equal steps along its levels",
-            "regression": "proportional to each level's log odds ratio",
-        }
-        methods = (
-            "Measurements were cut into levels at round quantiles of the training rows.",
-            self.selection_words(
-                f"Factors were kept if their chi-square test had p below {self.alpha:g}, their variance inflation "
-                "factor was below 10, and their Wald test in a multivariable logistic regression passed too"
-            ),
-            "Logistic regression, a random forest tuned by randomised search and a one-dimensional CNN were fitted "
-            f"on them. Points were {rule[self.method]}. Cut-offs maximised Youden's index on the training rows.",
-            choice_words(contest),
+        network, logistic = ConvNet(random_state=self.seed), default_learner("LR", self.seed)
+        if not self.paper:  # a list is always cross-validated, which gives each model a threshold
+            network, logistic = [network], [logistic]  # type: ignore[assignment]
+        arms = [
+            Arm({FOREST: self._forests(), CNN: network}, with_components, refit=True),
+            Arm({SAME_VARIABLES: logistic}, on_factors, refit=True),
+            Arm(scores, refit=True),
+        ]
+        classifiers = [SAME_VARIABLES, FOREST, CNN]
+        unselected = [*scores, SAME_VARIABLES] if self.choice.pca else []  # a card has no components
+        return Plan(
+            arms,
+            [CARD, *classifiers],
+            CARD if self.paper else list(scores)[-1],
+            [*scores, *classifiers],
+            unselected,
         )
-        paper_model = CARD if self.method == "importance" else PAPER_POINTS
-        return Plan({DELIVERED: contest, **scores}, paper_model, [*scores, *learners], " ".join(methods))
 
-    def by_part(self, experiment: Experiment, plan: Plan) -> dict[str, dict[str, Scored]]:
-        """The 7:2:1 split: models fitted on the training part, and scored on each of the three."""
-        if not self.split or experiment.delivered is None:
-            return {}
-        problem, whole = replace(experiment.problem, shuffle={}), experiment.delivered.folds[0].split
-        rest = whole.test
-        last = make_splits(
-            Design(holdout=1 / 3, repeats=1, seed=self.seed), problem.y[rest], problem.groups[rest]
-        )[0]
-        scored = evaluate_splits(plan.models, problem, [whole._replace(test=np.arange(len(problem.y)))])
-        return {
-            part: {
-                name: each.among(np.isin(np.arange(len(problem.y)), rows)) for name, each in scored.items()
-            }
-            for part, rows in zip(PARTS, (whole.train, rest[last.train], rest[last.test]), strict=True)
-        }
+    @property
+    def _method(self) -> str:
+        as_in_paper = self.paper or fold(self.choice.deliver or "") in ("paper", fold(PAPER_POINTS))
+        return self.options.points or ("importance" if as_in_paper else "regression")
+
+    def _named(self, wanted: str, names: list[str]) -> str:
+        """The points that are saved are always those of the card."""
+        name = super()._named("paper" if fold(wanted) == fold(PAPER_POINTS) else wanted, names)
+        require(
+            name != PAPER_POINTS, "points", self.options.points, "importance, to deliver the paper's points"
+        )
+        return name
 
     def _check(self) -> None:
         if len(self.dataset.classes) > 2:
@@ -128,31 +140,21 @@ class RiskScore(Recipe):
             )
         if self.settings.combat:
             raise LungfeatError("A printed score cannot harmonise its inputs. Leave out --combat.")
-        require(
-            self.method in ("importance", "regression"), "points", self.points, "importance or regression"
-        )
-        require(self.levels is None or 2 <= self.levels <= 10, "levels", self.levels, "2 to 10")
-        require(0 < self.alpha <= 1, "alpha", self.alpha, "a probability such as 0.05")
-
-    def _selector(self) -> RiskFactorSelector:
-        return RiskFactorSelector(self.alpha)
 
     def _factors(self) -> RiskFactors:
-        selector = {"paper": self._selector(), "lasso": LassoSelector(random_state=self.seed), "none": None}
-        columns = self.dataset.X.columns
-        categories = [
-            columns.get_indexer(v.features).tolist()
-            for v in self.dataset.schema.variables
-            if len(v.levels or ()) > 2
-        ]
-        levels = self.levels or (4 if self.paper else 5)
+        columns, variables = self.dataset.X.columns, self.dataset.schema.variables
         return RiskFactors(
-            selector[self.selector], categories, self._edges(columns), levels, block_positions(self.dataset)
+            self.stage(RiskFactorSelector(self.options.alpha), "robust").selector,
+            [columns.get_indexer(each.features).tolist() for each in variables if len(each.levels or ()) > 2],
+            self._edges(columns),
+            self.options.levels or (4 if self.paper else 5),
+            block_positions(self.dataset),
+            random_state=self.seed,
         )
 
     def _edges(self, columns: pd.Index) -> dict[int, list[float]]:
         edges: dict[int, list[float]] = {}
-        for rule in self.bins:
+        for rule in self.options.bins:
             pattern, numbers = split_pair(rule, "bins", "COLUMN=EDGE,EDGE")
             values = pd.to_numeric(numbers.split(","), errors="coerce")
             require(
@@ -168,12 +170,47 @@ class RiskScore(Recipe):
 
     def _forests(self) -> list[Any]:
         """A randomised search over the paper's four parameters."""
-        rows = len(self.dataset.y)
         space = {
             "n_estimators": [50, 100, 200] if self.paper else [30, 50],
             "max_depth": [4, 6, 8, 12],
             "max_features": ["sqrt", 0.5, 1],
-            "min_samples_split": sorted({max(2, rows // share) for share in (200, 50, 20)}),
+            "min_samples_split": sorted({max(2, len(self.dataset.y) // share) for share in (200, 50, 20)}),
         }
         trials = ParameterSampler(space, 8 if self.paper else 4, random_state=self.seed)
-        return [stock("RF", self.seed).set_params(**settings) for settings in trials]
+        return [default_learner("RF", self.seed).set_params(**settings) for settings in trials]
+
+    def details(self, experiment: Experiment, fitted: BestOfWithPoints) -> RiskScoreResults:
+        score = fitted.model(CARD)
+        scored = {name: experiment.scored[name] for name in (*self.plan.shown, LOGISTIC) if experiment.scored}
+        tables = factor_tables(score.factors_, self.dataset) | {
+            "risk_models": score_table(scored, list(scored), METRICS)
+        }
+        return RiskScoreResults(
+            self.dataset,
+            fitted.best_name_,
+            fitted.points_,
+            [name_factor(factor, self.dataset) for factor in fitted.points_.factors],
+            getattr(score, "importances_", None),
+            tables | ({"three_parts": self._by_part(experiment)} if self.options.split else {}),
+            scored,
+            scored[CARD].compare(scored[SAME_VARIABLES]) if scored else None,
+            {"points_cutoff": fitted.points_.cutoff},
+        )
+
+    def _by_part(self, experiment: Experiment) -> pd.DataFrame:
+        """The 7:2:1 split: models fitted on the training part, and scored on each of the three."""
+        problem, split = replace(experiment.problem, shuffle={}), experiment.scored[DELIVERED].folds[0].split
+        everyone, rest = np.arange(len(problem.y)), split.test
+        last = make_splits(
+            Design(holdout=1 / 3, repeats=1, seed=self.seed), problem.y[rest], problem.groups[rest]
+        )[0]
+        scored = evaluate_splits({DELIVERED: self.model}, problem, [split._replace(test=everyone)])
+        tables = {}
+        for part, rows in {
+            "training": split.train,
+            "test": rest[last.train],
+            "validation": rest[last.test],
+        }.items():
+            among = {name: scored[name].among(np.isin(everyone, rows)) for name in self.plan.shown}
+            tables[part] = score_table(among, self.plan.shown, METRICS)
+        return pd.concat(tables, names=["Part"]).reset_index(0)

@@ -1,123 +1,212 @@
 """Staging from blood tests: resampling, six classifiers, and three ways to select columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control, kruskal
 
-from lungfeat.evaluation.experiment import Experiment
-from lungfeat.evaluation.scored import Scored
-from lungfeat.learn.ensembles import Arm, ForestAdaBoost, SoftVoting, SwarmSVM
-from lungfeat.learn.ensembles.learners import stock
-from lungfeat.learn.ensembles.panel import Preparation
-from lungfeat.learn.fusion import BlockFusion
-from lungfeat.learn.sampling import OVERSAMPLERS, Rebalance
+from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.experiment import LOGISTIC, Experiment
+from lungfeat.evaluation.scored import Difference, Scored
+from lungfeat.learn.choice import Arm, BestOf
+from lungfeat.learn.ensembles import ForestAdaBoost, SoftVoting, SwarmSVM
+from lungfeat.learn.ensembles.fold_models import Preprocessing
+from lungfeat.learn.ensembles.learners import default_learner
+from lungfeat.learn.sampling import Rebalance
+from lungfeat.learn.scaling import varying
 from lungfeat.learn.selectors import CorrelationSelector, ImportanceSelector, IntegratedSelector
 from lungfeat.learn.selectors.importance import WEIGHTINGS
-from lungfeat.studies.recipe import DELIVERED, Plan, Recipe, choice_words, require, suffixed
+from lungfeat.learn.stage import FusionStage
+from lungfeat.options.studies import StagingOptions
+from lungfeat.studies.methods import substitutions
+from lungfeat.studies.study import DELIVERED, Plan, Study, score_table, suffixed
+from lungfeat.tables.dataset import Dataset
 
 MODELS = ("RF", "RF-AdaBoost", "SVM", "SVM-PSO", "DT", "KNN")
 QUICK = ("RF", "SVM", "DT", "KNN")  # by default, only these are fitted under each of the nine weightings
 NONE, IMPORTANCE, CORRELATION, INTEGRATED = "no selection", "importance", "correlation", "integrated"
 RATIOS = {f"{weight * 10:.0f}:{10 - weight * 10:.0f}": weight for weight in WEIGHTINGS}
-VOTE = "Vote of RF and SVM"
+VOTE = "Vote of RF and LR"
+VOTES = {VOTE: ("RF", "LR"), "Vote of RF and SVM": ("RF", "SVM")}
+METRICS = ("accuracy", "precision", "sensitivity", "macro_f1", "auc")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Staging(Recipe):
-    oversampler: str = "smote"
-    majority: float | None = None
-    share: float | None = None
-    correlation: float = 0.7
-    rescale: bool = False
-    each_subset: bool = False
+@dataclass(frozen=True, eq=False)
+class StagingScores:
+    """On held-out rows."""
 
-    @property
-    def other_oversampler(self) -> str:
-        return OVERSAMPLERS[1 - OVERSAMPLERS.index(self.oversampler)]
+    macro_f1: pd.Series
+    gain: Difference  # over logistic regression
+    by_oversampler: pd.DataFrame
+    by_class: pd.DataFrame
+    by_selection: pd.DataFrame  # macro-F1: a row for each selection, and a column for each classifier
+    mean_change: pd.Series  # from no selection
+    every_cell: pd.DataFrame
+    by_subset: pd.DataFrame
 
-    @property
-    def selected(self) -> str:
-        """The name of the selection that the paper's model sits on."""
-        return {"paper": INTEGRATED, "lasso": "Lasso", "none": "PCA" if self.pca else NONE}[self.selector]
 
+@dataclass(frozen=True, eq=False)
+class StagingResults:
+    patients: Dataset  # one row of each
+    rounds: int  # of RF-AdaBoost
+    substitutions: list[str]
+    selectors: dict[str, list[tuple[str, pd.Index, Any]]]  # by selection
+    kruskal_wallis: pd.DataFrame
+    scores: StagingScores | None
+
+
+class StagingStudy(Study):
+    title = "Staging study"
+    libraries = ("imblearn", "pymoo")
+    selector_options = ("share", "rescale")
+    training_options = ("oversampler", "majority")
+    options: StagingOptions
+
+    @cached_property
     def plan(self) -> Plan:
-        self._check()
-        learners, fronts = self._learners(), self._fronts()
-        quick = learners if self.paper else {name: learners[name] for name in QUICK}
+        if self.selector != "paper" and (given := self.options.given("correlation", "each_subset")):
+            raise LungfeatError(f"{given[0]} is for the paper's selectors. Leave out it or --selector.")
+        if self.options.each_subset and not self.settings.design.evaluates:
+            raise LungfeatError("--each-subset compares held-out scores. Leave out it or --cv 0.")
+        voting = self._selected if self.selection_options else NONE
         arms = {
-            name: self._arm(quick if name in RATIOS else learners, name, front)
-            for name, front in fronts.items()
+            name: self._arm(
+                QUICK if name in RATIOS and not self.paper else MODELS, name, stage, name == voting
+            )
+            for name, stage in self._stages.items()
         }
-        voters = suffixed({name: learners[name] for name in ("RF", "SVM")}, NONE)
-        arms[NONE] = replace(arms[NONE], ensembles={VOTE: SoftVoting(voters)})
-        other = self._arm(learners, self.other_oversampler.upper(), fronts[NONE], self.other_oversampler)
-        own = f"RF-AdaBoost, {self.selected}"
-        contenders = [VOTE, own]
-        contest = self.contest([*arms.values(), other], contenders, own, "macro_f1")
-        methods = (
-            f"Inside each fold, the largest class was cut to at most {self._majority:g} times the next, and the "
-            f"others were oversampled by {self.oversampler.upper()}.",
-            self.selection_words(
-                "Columns were selected by random-forest importance, by keeping one of each set with Spearman "
-                f"correlations of {self.correlation:g} or more, and by importance less redundancy under nine "
-                "weightings. Inner cross-validation of an SVM picked the weighting and the correlated columns"
-            ),
-            f"The classifiers were {', '.join(MODELS)}.",
-            choice_words(contest),
-        )
-        shown = [*dict.fromkeys([own, *contenders, *(f"{name}, {self.selected}" for name in MODELS)])]
-        return Plan({DELIVERED: contest}, own, shown, " ".join(methods), fronts)
-
-    def by_subset(self, experiment: Experiment, sets: list[list[str]]) -> dict[str, Scored]:
-        """The paper's side experiment: RF and SVM with each member of a correlated set kept, and with none."""
-        if not (self.each_subset and experiment.scored and sets):
-            return {}
-        gone = {f"keep {kept}": set(members) - {kept} for members in sets for kept in members}
-        gone = {"all columns": set(), **gone, "eliminate all": set().union(*sets)}
-        learners = {name: self._learners()[name] for name in ("RF", "SVM")}
-        arms = []
-        for name, columns in gone.items():
-            blocks = {"all": np.flatnonzero(~self.dataset.X.columns.isin(columns))}
-            arms.append(self._arm(learners, name, self.unselected(self._scaling).set_params(blocks=blocks)))
-        return self.evaluate_more(arms, experiment, self.settings.design)
-
-    def _check(self) -> None:
-        require(self.oversampler in OVERSAMPLERS, "oversampler", self.oversampler, " or ".join(OVERSAMPLERS))
-        require(self._majority >= 1, "majority", self.majority, "1 or more")
-        require(self.share is None or 0 < self.share <= 1, "share", self.share, "a share such as 0.7")
-        require(0 < self.correlation <= 1, "correlation", self.correlation, "a number such as 0.7")
+        other = self._arm(MODELS, self._other_oversampler, self._stages[NONE])
+        own = f"RF-AdaBoost, {self._selected}"
+        unselected = [*other.names, *(() if self._selected == NONE else arms[NONE].names)]
+        shown = [*dict.fromkeys([own, *VOTES, *(f"{name}, {self._selected}" for name in MODELS)])]
+        metric = (
+            "macro_f1" if len(self.dataset.classes) > 2 else "auc"
+        )  # two classes get a cut-off afterwards
+        return Plan([arms.pop(voting), *arms.values(), other], [VOTE, own], own, shown, unselected, metric)
 
     @property
-    def _majority(self) -> float:
-        return (2 if self.paper else 20) if self.majority is None else self.majority
+    def _selected(self) -> str:
+        """The name of the selection that the paper's model sits on."""
+        return {"paper": INTEGRATED, "lasso": "Lasso", "none": "PCA" if self.choice.pca else NONE}[
+            self.selector
+        ]
 
     @property
-    def _scaling(self) -> str:
-        return "standard" if self.paper else "robust"
+    def _other_oversampler(self) -> str:
+        return "ADASYN" if self.options.oversampler == "smote" else "SMOTE"
 
-    def _learners(self) -> dict[str, Any]:
-        learners = {name: stock(name, self.seed) for name in ("RF", "SVM", "DT", "KNN")}
-        learners["RF"].set_params(n_estimators=100 if self.paper else 50)
-        learners["RF-AdaBoost"] = ForestAdaBoost(random_state=self.seed)
-        learners["SVM-PSO"] = SwarmSVM(*((12, 8) if self.paper else (6, 4)), random_state=self.seed)
-        return {name: learners[name] for name in MODELS}
+    def _sampler(self, method: str) -> Rebalance:
+        return Rebalance(method, self.options.majority or (2 if self.paper else 20), random_state=self.seed)
 
-    def _fronts(self) -> dict[str, BlockFusion]:
-        if self.selector != "paper":
-            return {self.selected: self.fusion(None, self._scaling), NONE: self.unselected(self._scaling)}
-        forest: dict[str, Any] = {"trees": 100 if self.paper else 10, "random_state": self.seed}
-        share = self.share or 0.7
-        shares = share if self.paper or self.share else (0.9, 0.7)
+    @cached_property
+    def _stages(self) -> dict[str, FusionStage]:
+        options, scaling = self.options, "standard" if self.paper else "robust"
+        forest: dict[str, Any] = {"trees": 10, "random_state": self.seed}
+        if self.paper:
+            forest |= {"trees": 100, "sampler": self._sampler(options.oversampler)}
+        share = options.share or 0.7
+        shares = share if self.paper or options.share else (0.9, 0.7)
         selectors = {
             IMPORTANCE: ImportanceSelector(share, **forest),
-            CORRELATION: CorrelationSelector(self.correlation, 64 if self.paper else 16, self.seed),
-            INTEGRATED: IntegratedSelector(WEIGHTINGS, shares, self.rescale, **forest),
-            **{name: IntegratedSelector([w], share, self.rescale, **forest) for name, w in RATIOS.items()},
+            CORRELATION: CorrelationSelector(options.correlation, 64 if self.paper else 16, self.seed),
+            INTEGRATED: IntegratedSelector(WEIGHTINGS, shares, options.rescale, **forest),
+            **{name: IntegratedSelector([w], share, options.rescale, **forest) for name, w in RATIOS.items()},
         }
-        fronts = {name: self.fusion(selector, self._scaling) for name, selector in selectors.items()}
-        return {NONE: self.unselected(self._scaling), **fronts}
+        names = selectors if self.selector == "paper" else [self._selected]
+        return {
+            NONE: self.plain_stage(scaling),
+            **{name: self.stage(selectors.get(name), scaling) for name in names},
+        }
 
-    def _arm(self, learners: dict[str, Any], name: str, front: Any, method: str | None = None) -> Arm:
-        sampler = Rebalance(method or self.oversampler, self._majority, random_state=self.seed)
-        return Arm(suffixed(learners, name), Preparation(None, front, sampler), refit=True)
+    def _learner(self, name: str) -> Any:
+        if name == "RF-AdaBoost":
+            return ForestAdaBoost(random_state=self.seed)
+        if name == "SVM-PSO":
+            return SwarmSVM(*((12, 8) if self.paper else (6, 4)), random_state=self.seed)
+        learner = default_learner(name, self.seed)
+        return learner.set_params(n_estimators=50) if name == "RF" and not self.paper else learner
+
+    def _arm(self, models: tuple[str, ...], name: str, stage: FusionStage, votes: bool = False) -> Arm:
+        learners = {model: self._learner(model) for model in (*models, *(["LR"] if votes else []))}
+        ensembles = {
+            vote: SoftVoting(suffixed({member: learners[member] for member in members}, name))
+            for vote, members in VOTES.items()
+            if votes
+        }
+        sampler = self._sampler(name.lower() if name == self._other_oversampler else self.options.oversampler)
+        return Arm(suffixed(learners, name), Preprocessing(None, stage, sampler), ensembles, refit=True)
+
+    def details(self, experiment: Experiment, fitted: BestOf) -> StagingResults:
+        described = [name for name in (IMPORTANCE, CORRELATION, INTEGRATED) if name in self._stages]
+        selectors = {name: self.selectors(fitted.folds(f"RF, {name}")[0].transformer) for name in described}
+        sets = [
+            set(names[own]) for _, names, selector in selectors.get(CORRELATION, ()) for own in selector.sets_
+        ]
+        findings = [fitted.findings(), *(experiment.delivered.findings if experiment.delivered else ())]
+        patients = self.dataset.take(self.dataset.first_visits)
+        return StagingResults(
+            patients,
+            fitted.model(self.plan.paper_model).rounds_,
+            substitutions([pair for found in findings for pair in found["oversampling"]], "its"),
+            selectors,
+            kruskal_wallis(patients),
+            self._scores(experiment, sets) if experiment.scored else None,
+        )
+
+    def _scores(self, experiment: Experiment, sets: list[set[str]]) -> StagingScores:
+        scored = experiment.scored
+        arms = {self.options.oversampler.upper(): NONE, self._other_oversampler: self._other_oversampler}
+        oversampled = {
+            f"{m}, {method}": scored[f"{m}, {arm}"] for method, arm in arms.items() for m in MODELS
+        }
+        cells = {(arm, m): name for arm in self._stages for m in MODELS if (name := f"{m}, {arm}") in scored}
+        grid = pd.Series({cell: scored[name].score("macro_f1") for cell, name in cells.items()}).unstack(
+            sort=False
+        )
+        by_class = [
+            {"Model": name}
+            | {
+                f"F1 of {label}": scored[name].score(f"f1/{code}")
+                for code, label in enumerate(self.dataset.classes)
+            }
+            for name in (DELIVERED, *self.plan.shown, LOGISTIC)
+        ]
+        subsets = self._by_subset(experiment, sets) if self.options.each_subset and sets else {}
+        return StagingScores(
+            scored[DELIVERED].scores.loc["macro_f1"],
+            scored[DELIVERED].compare(scored[LOGISTIC], "macro_f1"),
+            score_table(oversampled, list(oversampled), METRICS),
+            pd.DataFrame(by_class),
+            grid,
+            (grid - grid.loc[NONE]).mean(axis=1),
+            score_table(scored, list(cells.values()), METRICS),
+            score_table(subsets, list(subsets), METRICS),
+        )
+
+    def _by_subset(self, experiment: Experiment, sets: list[set[str]]) -> dict[str, Scored]:
+        """The paper's side experiment: RF and SVM with each member of a correlated set kept, and with none."""
+        keeping = {f"keep {kept}": members - {kept} for members in sets for kept in sorted(members)}
+        arms = []
+        for name, dropped in {"all columns": set(), **keeping, "eliminate all": set().union(*sets)}.items():
+            stage = self.plain_stage(self._stages[NONE].scaling)
+            stage.set_params(blocks={"all": np.flatnonzero(~self.dataset.X.columns.isin(dropped))})
+            arms.append(self._arm(("RF", "SVM"), name, stage))
+        return self.side_experiment(arms, experiment, self.settings.design)
+
+
+def kruskal_wallis(dataset: Dataset) -> pd.DataFrame:
+    """Each column's test of equal distributions across the classes, largest statistic first."""
+    X = dataset.X.to_numpy()
+    samples = [X[dataset.y == code] for code in np.unique(dataset.y)]
+    testable = varying(X) & np.all([(~np.isnan(sample)).any(axis=0) for sample in samples], axis=0)
+    H, p = np.full((2, X.shape[1]), np.nan)
+    gaps = np.isnan(X).any(axis=0)
+    for columns in (testable & gaps, testable & ~gaps):  # whole columns are tested at once, which is quick
+        if columns.any() and len(samples) > 1:
+            H[columns], p[columns] = kruskal(*(sample[:, columns] for sample in samples), nan_policy="omit")
+    tests = pd.DataFrame({"Column": dataset.X.columns, "H": H, "p": p}).dropna()
+    tests["p, FDR-adjusted"] = false_discovery_control(tests["p"])
+    return tests.sort_values("H", ascending=False)

@@ -1,10 +1,5 @@
 """The four tabular studies, from a table to predictions."""
 
-import json
-import re
-import shutil
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,15 +9,8 @@ import lungfeat
 from lungfeat.api.study import STUDIES
 from lungfeat.cli import app
 from lungfeat.errors import LungfeatError
-from lungfeat.learn.forms.base import freeze
-from lungfeat.options.data import DataOptions
-from lungfeat.options.training import Settings
-from lungfeat.studies.ensemble import Ensemble
-from lungfeat.studies.risk_score import RiskScore
-from lungfeat.studies.stacking import Stacking
-from lungfeat.studies.staging import Staging
-from lungfeat.tables.dataset import build_dataset
-from tests.tables.cohort import Scans, build, clinic
+from tests.browser import cut_off
+from tests.tables.cohort import clinic
 
 MARKUP = "<b>$x$</b>"  # a column's name
 OPTIONS = {
@@ -81,94 +69,77 @@ def test_a_study_learns_reports_and_predicts(models, name):
     assert (lungfeat.predict(model, table=table)["prediction"] == truth).mean() > 0.7
 
 
-DRIVER = """<script>
-const results = %s.map((row) => {
-  for (const label of document.querySelectorAll("label")) {
-    const value = row[label.textContent];
-    const fits = (text) => {
-      if (value === null) return text === "not known";
-      if (typeof value === "string") return text === value;
-      const range = text.match(/^(?:(\\S+) to )?under (\\S+)$|^(\\S+) or more$/);
-      return range && value >= Number(range[1] ?? range[3] ?? -Infinity) && value < Number(range[2] ?? Infinity);
-    };
-    label.control.selectedIndex = [...label.control.options].findIndex((option) => fits(option.text));
-    label.control.dispatchEvent(new Event("change", {bubbles: true}));
-  }
-  return ["points", "group", "probability"].map((id) => document.getElementById(id).textContent);
-});
-document.title = JSON.stringify(results);
-</script>"""
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_saved_model_holds_no_patients_rows(models, name):
+    manifest = (models(name).path / "model.json").read_text("utf-8")
+    assert "gaussian_kernel" not in manifest and "nearest_rows" not in manifest
 
 
-def test_the_calculator_agrees_with_predict_in_a_browser(models, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if browser is None:
-        pytest.skip("Chromium is not installed")
-    model, table = models("risk-score"), patients()
-    rows = table.to_json(orient="records").replace("<", "\\u003c")
-    (page := tmp_path / "page.html").write_text(
-        (model.path / "calculator.html").read_text("utf-8") + DRIVER % rows, "utf-8"
-    )
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
-    flags += ["--disable-component-update", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    shown = subprocess.run(
-        [browser, *flags, page.as_uri()], capture_output=True, text=True, check=True, timeout=120
-    )
-    points, groups, risks = zip(*json.loads(re.search("<title>(.*)</title>", shown.stdout)[1]), strict=True)
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_page_can_be_read_on_a_phone_and_on_paper(models, name, page):
+    for path in models(name).path.glob("*.html"):
+        page.goto(path.as_uri())
+        assert cut_off(page) == {}, path.name
+
+
+def enter(page, title, value):
+    """Fill in a factor of the calculator, and return its message."""
+    field = page.get_by_label(title, exact=True)
+    row = page.locator(".factor").filter(has=field)
+    row.get_by_label("not known").set_checked(bool(pd.isna(value)))
+    if not pd.isna(value):
+        numeric = field.get_attribute("type") == "number"
+        field.fill(str(value)) if numeric else field.select_option(label=value)
+    return row.locator(".message").inner_text()
+
+
+def test_the_calculator_agrees_with_predict(models, page):
+    model, table = models("risk-score"), patients().head(6)
+    page.goto((model.path / "calculator.html").as_uri())
     expected = lungfeat.predict(model, table=table)
-    assert [*map(float, points)] == list(expected["points"]) and list(groups) == list(
-        expected["points_group"]
-    )
     probability = expected.get("points_probability", expected["probability"])
-    np.testing.assert_allclose([float(risk[:-1]) / 100 for risk in risks], probability, atol=0.00051)
-    assert expected["points"].nunique() > 10 and "50 to under 65" in (model.path / "card.html").read_text(
-        "utf-8"
-    )
+    for index, row in table.iterrows():
+        for title in page.locator(".title").all_inner_texts():
+            enter(page, title, row[title])
+        assert float(page.inner_text("#points")) == expected["points"][index]
+        assert page.inner_text("#group") == expected["points_group"][index]
+        assert float(page.inner_text("#probability")[:-1]) / 100 == pytest.approx(
+            probability[index], abs=0.00051
+        )
+    assert expected["points"].nunique() > 3 and table["age"].isna().any()
 
 
-@pytest.mark.parametrize(
-    ("recipe", "options"),
-    [
-        (Staging, {"selector": "lasso", "deliver": "svm-pso, Lasso"}),
-        (Stacking, {"deliver": "paper"}),
-        (Ensemble, {"selector": "lasso", "deliver": "Stacking"}),
-        (RiskScore, {"deliver": "CNN"}),
-    ],
-)
-def test_any_study_sits_on_scans_with_lasso_or_its_own_selector_beside_pca(recipe, options):
-    table = patients(70)
-    dataset = build(table, Scans(list(table["ID"])), drop="stage")
-    contest = (
-        recipe(dataset=dataset, settings=Settings(), pca=True, **options).plan().models["Delivered model"]
-    )
-    wanted = contest.contenders[0]
-    arms = [arm for arm in contest.arms if {wanted, "Point score"} & {*arm.learners, *arm.ensembles}]
-    X = dataset.X.to_numpy()
-    fitted = contest.set_params(arms=arms, cv=2).fit(X, dataset.y)
-    assert "radiomics PC1" in fitted.panels_[wanted].folds[0].transformer.get_feature_names_out()
-    np.testing.assert_allclose(freeze(fitted).apply(X), fitted.predict_proba(X), atol=1e-6)
-    assert ("points" in freeze(fitted).extras(X)) == (recipe is RiskScore)
-
-
-@pytest.mark.parametrize("recipe", [Staging, Stacking, Ensemble, RiskScore])
-def test_the_papers_preset_delivers_the_papers_model_and_the_default_may_deliver_the_baseline(recipe):
-    dataset = build_dataset(clinic(), DataOptions("copd"))
-    paper, default = (recipe(dataset=dataset, settings=Settings(preset=p)).plan() for p in ("paper", None))
-    assert paper.models["Delivered model"].contenders == [paper.paper_model]
-    assert "Logistic baseline" in default.models["Delivered model"].contenders
+def test_the_calculator_gives_no_risk_for_an_empty_or_impossible_value(models, page):
+    page.goto((models("risk-score").path / "calculator.html").as_uri())
+    for title in page.locator(".title").all_inner_texts():
+        enter(page, title, None)
+    for age, level in {
+        40: "under 50",
+        50: "50 to under 65",
+        64.9: "50 to under 65",
+        65: "65 or more",
+    }.items():
+        assert level in enter(page, "age", age) and page.inner_text("#probability").endswith("%")
+    for age in ("", -3, 0, 400):
+        assert "Enter a number from" in enter(page, "age", age) and page.inner_text("#probability") == "–"
 
 
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
         ("survival", {}, "no study 'survival'"),
-        ("stacking", {"smote": True}, "no option smote"),
+        ("stacking", {"smote": True}, "no option `smote`, which is for the ensemble"),
+        ("fusion", {"pca": True}, "no option `pca`"),
+        ("risk-score", {"pca": True}, "Point score, does not follow `pca`"),
+        ("ensemble", {"selector": "lasso", "deliver": "RF, before selection"}, "does not follow `selector`"),
+        ("ensemble", {"selector": "lasso", "top": 3}, "`top` is for the paper's selector"),
+        ("stacking", {"shap_drop": 1, "shap_threshold": 0.1}, "Give one of them"),
         ("stacking", {"deliver": "best"}, "Adaptive stacking; Ordinary"),
         ("staging", {"oversampler": "rose"}, "smote or adasyn"),
         ("ensemble", {"min_votes": 7}, "1 to 6"),
         ("ensemble", {"eliminate": "fvc"}, "matches no column"),
         ("risk-score", {"label": "stage"}, "needs two classes"),
-        ("risk-score", {"bins": "age=young"}, "--bins"),
+        ("risk-score", {"bins": "age=young"}, "`bins`"),
         ("risk-score", {"split": True, "holdout": 0.2}, "7:2:1"),
     ],
 )

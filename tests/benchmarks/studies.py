@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 from lungfeat.api.study import STUDIES, study
 from lungfeat.evaluation.design import make_splits
-from lungfeat.learn.ensembles.learners import stock
+from lungfeat.learn.ensembles.learners import default_learner
 from lungfeat.options.data import DataOptions
 from lungfeat.options.training import Design
 from lungfeat.studies.stacking import CANDIDATES
@@ -40,6 +40,9 @@ def run(name, output, metric="auc", beside=(), **options):
     scores = {model: own[metric] for model, own in metrics["study_models"].items()}
     for model in dict.fromkeys(["Delivered model", metrics["paper_model"], LOGISTIC, *beside]):
         print(f"  {metric} {scores[model]:.4f}  {model}")
+    print(
+        f"  calibration slope {metrics['calibration_slope']:.2f}, intercept {metrics['calibration_intercept']:.2f}"
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(
         f"  {name} chose {metrics['chosen']}; {time.process_time() - start:.0f} CPU s, {peak:.1f} GiB so far"
@@ -83,7 +86,7 @@ def brfss(output):
     _, train, test = make_splits(Design(holdout=0.2, repeats=1), data.y, data.groups)[0]
     X, singles = data.X.to_numpy(), [scores[name] for name in CANDIDATES]
     for name in ("LightGBM", "CatBoost", "GBDT"):
-        probability = stock(name, 0).fit(X[train], data.y[train]).predict_proba(X[test])[:, 1]
+        probability = default_learner(name, 0).fit(X[train], data.y[train]).predict_proba(X[test])[:, 1]
         singles.append(roc_auc_score(data.y[test], probability))
         print(f"  auc {singles[-1]:.4f}  {name}, with its library's defaults and all columns")
     print(f"  delivered minus best single: {scores['Delivered model'] - max(singles):+.4f}")
@@ -92,7 +95,7 @@ def brfss(output):
 def hcv(output):
     """Without suspect donors and ALP. Target: macro-F1 0.02 above logistic regression."""
     reading = {"label": "Category", "drop": "ALP", "exclude": "Category=0s=suspect Blood Donor"}
-    others = ["SVM-PSO, integrated", "RF-AdaBoost, no selection", "Vote of RF and SVM"]
+    others = ["SVM-PSO, integrated", "RF-AdaBoost, no selection", "Vote of RF and LR"]
     run("staging", output, "macro_f1", others, table=table("hcvdat0.csv"), **reading)
 
 

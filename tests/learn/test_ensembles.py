@@ -9,13 +9,14 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from lungfeat.learn import ensembles
-from lungfeat.learn.ensembles import Arm, Contest
-from lungfeat.learn.ensembles.learners import stock
-from lungfeat.learn.ensembles.panel import Preparation
+from lungfeat.learn.choice import Arm, BestOf
+from lungfeat.learn.ensembles.fold_models import Preprocessing
+from lungfeat.learn.ensembles.learners import default_learner
 from lungfeat.learn.ensembles.stacking import diverse, q_statistics
 from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.forms.base import freeze
 from lungfeat.learn.fusion import BlockFusion
+from lungfeat.learn.metrics import calibration
 from lungfeat.learn.sampling import OutlierTrimmer, Rebalance
 from lungfeat.learn.selectors import Shortlist
 
@@ -45,7 +46,11 @@ def test_stacking_learns_from_out_of_fold_rows_and_averages_the_fold_models():
 
 
 def test_the_gate_and_the_q_limit():
-    candidates = PAIR | {"twin": LogisticRegression(), "svm": stock("SVM", 0), "none": DummyClassifier()}
+    candidates = PAIR | {
+        "twin": LogisticRegression(),
+        "svm": default_learner("SVM", 0),
+        "none": DummyClassifier(),
+    }
     stack = ensembles.AdaptiveStacking(candidates, limits=[0.5]).fit(X, Y)
     assert "none" not in stack.gated_ and not {"twin", "logistic"} <= set(stack.members_)
     assert set(stack.meta_scores_) == {"Logistic", *stack.members_}
@@ -54,27 +59,47 @@ def test_the_gate_and_the_q_limit():
 def test_inner_scores_are_not_flattered_by_selection_or_by_twins():
     rng = np.random.default_rng(0)
     noise, y = rng.normal(size=(100, 2000)), rng.integers(0, 2, 100)
-    front = BlockFusion(local=Shortlist(size=10), summary=None, scaling="standard")
-    voting = ensembles.SoftVoting({"lr": LogisticRegression()}, transformer=front).fit(noise, y)
+    stage = BlockFusion(local=Shortlist(size=10), summary=None, scaling="standard")
+    voting = ensembles.SoftVoting({"lr": LogisticRegression()}, transformer=stage).fit(noise, y)
     assert roc_auc_score(y, voting.held_out_[:, 1]) < 0.68
     twice, groups = np.tile(np.arange(100), 2), np.tile(np.arange(100), 2)
     memory = ensembles.SoftVoting({"knn": ensembles.Neighbours(1)}).fit(noise[twice, :5], y[twice], groups)
     assert roc_auc_score(y[twice], memory.held_out_[:, 1]) < 0.68
 
 
-def test_a_contest_tunes_chooses_and_keeps_the_others_as_companions():
+def test_best_of_tunes_chooses_and_keeps_the_others_as_companions():
     arms = [Arm({"none": DummyClassifier(), "tuned": [DummyClassifier(), TREE]}, refit=True)]
-    contest = Contest(arms, ["none", "tuned"]).fit(X, Y)
-    assert contest.best_name_ == "tuned" and list(contest.companions(X)) == ["none", "tuned"]
-    np.testing.assert_array_equal(contest.predict_proba(X), TREE.fit(X, Y).predict_proba(X))
+    best = BestOf(arms).fit(X, Y)
+    assert best.best_name_ == "tuned" and list(best.companions(X)) == ["none", "tuned"]
+    np.testing.assert_array_equal(best.companions(X)["tuned"], TREE.fit(X, Y).predict_proba(X))
+
+
+def test_the_chosen_model_is_recalibrated_on_rows_that_it_has_not_seen():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(6400, 50))
+    y = (rng.logistic(size=6400) < 1.5 * rows[:, :2].sum(axis=1) - 2).astype(int)
+    overfitted = Arm(
+        {"lr": LogisticRegression()}, Preprocessing(sampler=Rebalance(majority=None)), refit=True
+    )
+    best = BestOf([overfitted]).fit(rows[:400], y[:400])
+    raw, mended = best.companions(rows[400:])["lr"][:, 1], best.predict_proba(rows[400:])[:, 1]
+    assert calibration(y[400:] == 1, raw)[0] < 0.7 and 0.8 < calibration(y[400:] == 1, mended)[0] < 1.25
+    assert mended.mean() == pytest.approx(y.mean(), abs=0.03)
+
+
+def test_equal_arms_share_their_fits():
+    best = BestOf([Arm({"one": TREE}, refit=True), Arm({"two": TREE}, refit=True)]).fit(X, Y)
+    assert best.model("one") is best.model("two")
 
 
 def test_a_class_of_one_patient_is_missing_from_a_fold():
     y = np.append(Y[:-2] + 1, [0, 0])
-    arm = Arm({"xgb": stock("XGBoost", 0).set_params(n_estimators=3)}, Preparation(sampler=Rebalance()))
-    contest = Contest([arm], ["xgb"]).fit(X, y, np.append(np.arange(238), [-1, -1]))
-    assert contest.predict_proba(X).shape == (240, 3)
-    np.testing.assert_allclose(freeze(contest).apply(X), contest.predict_proba(X), atol=1e-6)
+    arm = Arm(
+        {"xgb": default_learner("XGBoost", 0).set_params(n_estimators=3)}, Preprocessing(sampler=Rebalance())
+    )
+    best = BestOf([arm]).fit(X, y, np.append(np.arange(238), [-1, -1]))
+    assert best.predict_proba(X).shape == (240, 3)
+    np.testing.assert_allclose(freeze(best).apply(X), best.predict_proba(X), atol=1e-6)
 
 
 def test_the_swarm_beats_the_default_svm_where_that_is_far_off():

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_curve
 
 from lungfeat.api.predict import predict
 from lungfeat.learn.levels import level_edges
-from lungfeat.learn.points import PointScore, RiskFactors, importance_points, youden_cutoff
+from lungfeat.learn.points import PointScore, RiskFactors, importance_points
 
 
 def test_levels_start_at_round_numbers_and_none_is_tiny():
@@ -21,14 +21,6 @@ def test_importance_ratios_are_rounded_to_halves_and_floored():
     assert list(importance_points(np.array([1e-9, 0.5]))) == [0.5, 10]
 
 
-def test_youdens_cutoff():
-    rng = np.random.default_rng(0)
-    y = rng.integers(0, 2, 300)
-    scores = (y + rng.normal(size=300)).round(1)
-    false, true, cutoffs = roc_curve(y, scores)
-    assert youden_cutoff(scores, y) == cutoffs[np.argmax(true - false)]
-
-
 @pytest.mark.parametrize("method", ["importance", "regression"])
 def test_points_follow_the_direction_of_risk(method):
     rng = np.random.default_rng(0)
@@ -42,7 +34,19 @@ def test_points_follow_the_direction_of_risk(method):
     if method == "importance":
         np.testing.assert_allclose(by_age, np.arange(4) / 3 * by_age[3], atol=0.005)
     np.testing.assert_array_equal(score.predict(X), score.points_.totals(X) >= score.points_.cutoff)
+    false, true, cutoffs = roc_curve(y, score.points_.totals(X))
+    assert score.points_.cutoff == cutoffs[np.argmax(true - false)]
     assert score.points_.totals(np.array([[30, 2, 0, 1, 0]])) == by_age[1]
+
+
+@pytest.mark.parametrize("method", ["importance", "regression"])
+def test_an_unknown_value_is_never_scored_as_the_healthiest(method):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.random(2000) < 0.04, rng.uniform(size=2000)])
+    y = rng.logistic(size=2000) < X @ [1, 6] - 4
+    X[::5, 0] = np.nan
+    for factor in PointScore(method=method).fit(X, y).points_.factors:
+        assert factor.values.min() < factor.unknown <= factor.values.max()
 
 
 LOWEST = {

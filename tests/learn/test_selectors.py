@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy.stats import spearmanr
+from sklearn.base import clone
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from lungfeat.learn import selectors
 from lungfeat.learn.fusion import BlockFusion
+from lungfeat.learn.sampling import Rebalance
 from lungfeat.learn.selectors.factors import inflation_factors
 from lungfeat.learn.selectors.vote import tally
+from lungfeat.learn.stage import FusionStage
 from lungfeat.learn.stats import odds_ratio
 from tests.realdata import data_file
 
@@ -39,11 +42,33 @@ def published(key):
     ],
     ids=repr,
 )
-def test_each_finds_the_signal_in_a_wide_block_of_the_fusion_stage(selector):
-    X, y = planted(500)
-    fusion = BlockFusion(local=selectors.Shortlist(selector, 10), summary=0.5).fit(X, y)
+def test_each_finds_the_signal_as_the_fusion_stages_local_step(selector):
+    fusion = BlockFusion(local=selectors.Shortlist(selector, 10), summary=0.5).fit(*planted())
     assert list(np.flatnonzero(fusion.support_)) == [0, 1]
-    assert fusion.transform(X).shape[1] > 2
+
+
+def test_a_wide_block_goes_through_lasso_and_pca_and_a_narrow_one_does_not():
+    rng = np.random.default_rng(0)
+    X, y = planted(400)
+    shared = 2 * rng.normal(size=len(y))  # it hides column 1 from a univariate test
+    X[:, 0], X[:, 1] = X[:, 0] - X[:, 1] + shared, shared
+    X[:, 100:395] += 0.1 * y[:, None]
+    stage = FusionStage({"wide": np.arange(395), "narrow": np.arange(395, 400)}).fit(X, y)
+    wide, narrow = stage.blocks_.values()
+    assert {0, 1} <= set(wide.kept) and len(wide.kept) <= 60 and wide.n_components == 20
+    assert len(narrow.kept) == 5 and narrow.n_components == 0
+    assert stage.transform(X).shape[1] == len(wide.kept) + 25
+
+
+def test_with_a_sampler_columns_are_ranked_on_the_oversampled_rows():
+    X, y = planted()
+    y[:200] = 0
+    oversampled = Rebalance().fit_resample(X, y)
+    for selector in (selectors.ImportanceSelector(**FOREST), selectors.IntegratedSelector([0.7], **FOREST)):
+        expected = clone(selector).fit(*oversampled).importances_
+        np.testing.assert_array_equal(
+            selector.set_params(sampler=Rebalance()).fit(X, y).importances_, expected
+        )
 
 
 def test_seventy_percent_of_22_columns_is_16():
@@ -116,6 +141,24 @@ def test_a_level_of_one_class_keeps_its_factor_and_has_no_odds_ratio():
         np.column_stack([np.tile([0, 0, 1], 40), np.arange(120) % 2]), y
     )
     assert list(fitted.support_) == [True, False] and np.isnan(fitted.effects_[0].beta)
+
+
+def test_copies_of_a_visit_add_no_evidence():
+    X, y = planted(4)
+    once, visits = selectors.RiskFactorSelector().fit(X.round(), y), np.tile(np.arange(len(y)), 3)
+    thrice = selectors.RiskFactorSelector().fit(X.round()[visits], y[visits], visits)
+    np.testing.assert_allclose(thrice.chi_squares_, once.chi_squares_)
+    np.testing.assert_allclose([e.se for e in thrice.effects_], [e.se for e in once.effects_], rtol=1e-3)
+
+
+def test_noise_measured_at_three_visits_passes_as_rarely_as_alpha_says():
+    passed, patient = [], np.repeat(np.arange(150), 3)
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(150, 10))[patient] + rng.normal(0, 0.2, (450, 10))
+        fitted = selectors.RiskFactorSelector().fit(X, rng.integers(0, 2, 150)[patient], patient)
+        passed.append(fitted.p_values_ < 0.05)
+    assert 0.02 < np.mean(passed) < 0.09
 
 
 def test_inflation_factors_are_statsmodels():

@@ -11,10 +11,11 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from lungfeat.learn import ensembles, selectors
-from lungfeat.learn.ensembles.learners import stock, variants
+from lungfeat.learn.ensembles.learners import default_learner, variants
 from lungfeat.learn.forms.base import decode, encode, freeze
 from lungfeat.learn.forms.kernels import margins
 from lungfeat.learn.points import PointScore, RiskFactors
+from lungfeat.learn.stage import FusionStage
 
 PAIR = {"tree": DecisionTreeClassifier(max_depth=3, random_state=0), "logistic": LogisticRegression()}
 FOREST = {"runs": 1, "trees": 3}
@@ -27,6 +28,7 @@ SELECTORS = [
     selectors.VoteSelector(k=3, trees=3),
     selectors.RiskFactorSelector(),
     RiskFactors(),
+    FusionStage(),
 ]
 CLASSIFIERS = [
     ensembles.ForestAdaBoost(rounds=2, trees=2),
@@ -38,7 +40,7 @@ CLASSIFIERS = [
     ensembles.FoldStacking(PAIR, cv=2),
     ensembles.AdaptiveStacking(PAIR, cv=2),
 ]
-STOCK = (
+LEARNERS = (
     "AdaBoost",
     "CatBoost",
     "DT",
@@ -79,7 +81,9 @@ def stored(form):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("model", [*STOCK, *CLASSIFIERS], ids=lambda m: m if isinstance(m, str) else title(m))
+@pytest.mark.parametrize(
+    "model", [*LEARNERS, *CLASSIFIERS], ids=lambda m: m if isinstance(m, str) else title(m)
+)
 def test_a_stored_form_predicts_as_its_estimator(model, classes):
     X, y, new = rows(classes)
     fitted = (variants(model, 0, len(y))[0] if isinstance(model, str) else model).fit(X, y)
@@ -89,7 +93,7 @@ def test_a_stored_form_predicts_as_its_estimator(model, classes):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_stored_margins_are_the_libraries(classes):
     X, y, new = rows(classes)
-    for model in (SVC(gamma=0.1, decision_function_shape="ovo"), stock("SGD", 0).estimator):
+    for model in (SVC(gamma=0.1, decision_function_shape="ovo"), default_learner("SGD", 0).estimator):
         expected = model.fit(X, y).decision_function(new).reshape(len(new), -1)
         np.testing.assert_allclose(margins(model).apply(new), expected, atol=1e-8)
 

@@ -2,23 +2,35 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lungfeat.api.fusion_study import fusion_study
+import lungfeat
 from lungfeat.api.train import fusion_entry
 from lungfeat.api.training import start_job
 from lungfeat.errors import LungfeatError
 from lungfeat.learn.lasso import LassoSelector
-from lungfeat.studies.fusion import CLASSIFIERS, block_sets, choose_classifiers, run_grid
+from lungfeat.options.studies import CLASSIFIERS
+from lungfeat.options.training import TrainOptions
+from lungfeat.studies.fusion import block_sets, run_grid
 from tests.learn.cohorts import as_table, fusion_cohort
+
+QUICK = {"label": "outcome", "cv": 2, "repeats": 1, "jobs": 1}
 
 
 def job_for(table, output, **options):
-    return start_job(None, table, "outcome", output, {"cv": 2, "repeats": 1, "jobs": 1, **options})
+    return start_job(None, table, output, TrainOptions.from_arguments(QUICK | options))
+
+
+def fusion_study(table, output, **options):
+    return lungfeat.study("fusion", table=table, output=output, **QUICK | options)
 
 
 def test_the_papers_grid_for_three_blocks(tmp_path, monkeypatch):
     table = as_table(*fusion_cohort(200, {"pft": 3, "rad": 6, "cnn": 8}, signal=2))
-    job = job_for(table, tmp_path, block=["rad=rad_*", "cnn=cnn_*"])
-    cells = pd.DataFrame(fusion_study(job, classifiers=["lr", "LDA"]).metrics["experiments"])
+    blocks = ["rad=rad_*", "cnn=cnn_*"]
+    job, result = (
+        job_for(table, tmp_path, block=blocks),
+        fusion_study(table, tmp_path, block=blocks, classifier=["lr", "LDA"]),
+    )
+    cells = pd.DataFrame(result.metrics["experiments"])
     assert len(cells) == 4 * 7 * 2 and len(pd.read_csv(tmp_path / "tables" / "experiment_4.csv")) == 14
     best = cells.loc[cells.groupby("Experiment")["AUC"].idxmax()]
     assert (best["Blocks"].str.count(r"\+") == 2).all()
@@ -47,9 +59,9 @@ def test_the_audit_shows_leakage_on_noise_where_the_honest_grid_shows_none(tmp_p
     for seed in range(6):
         job = job_for(as_table(*fusion_cohort(60, {"rad": 300}, signal=0, seed=seed)), tmp_path)
         grid = run_grid(job.experiment(fusion_entry(job)), ["clinical"], ["LR"], audit=True)
-        cell = next(cell for cell in grid.leaky if cell.experiment == "Lasso-selected")
-        honest.append(grid.scored[cell].score("auc"))
-        leaky.append(grid.leaky[cell].score("auc"))
+        cell = grid.audit.set_index("Experiment").loc["Lasso-selected"]
+        honest.append(cell["Honest AUC"])
+        leaky.append(cell["Leaky AUC (invalid)"])
     assert np.mean(honest) == pytest.approx(0.5, abs=0.07) and np.mean(leaky) > np.mean(honest) + 0.1
 
 
@@ -59,9 +71,9 @@ def test_sets_of_blocks_do_not_explode():
 
 def test_bad_requests_are_refused_before_any_work(tmp_path):
     table = as_table(*fusion_cohort(30, {"pft": 3}))
-    with pytest.raises(LungfeatError, match="Unknown classifier XGB"):
-        choose_classifiers(["xgb"])
+    with pytest.raises(LungfeatError, match="Give one of MLP"):
+        fusion_study(table, tmp_path, classifier="xgb")
     with pytest.raises(LungfeatError, match="use train"):
-        fusion_study(job_for(table, tmp_path, cv=0))
-    with pytest.raises(LungfeatError, match="--with-density"):
-        fusion_study(job_for(table, tmp_path), with_density=True)
+        fusion_study(table, tmp_path, cv=0)
+    with pytest.raises(LungfeatError, match="with_density"):
+        fusion_study(table, tmp_path, with_density=True)

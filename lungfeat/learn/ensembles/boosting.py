@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 
 from lungfeat.learn.coded import CodedClassifier
-from lungfeat.learn.ensembles.panel import fit_learner
+from lungfeat.learn.ensembles.fold_models import fit_learner
 from lungfeat.learn.forms.base import Form, freeze
 
 

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from lungfeat.errors import import_extra
 from lungfeat.learn.coded import CodedClassifier, learnable_folds, subsample
-from lungfeat.learn.ensembles.panel import fit_learner
+from lungfeat.learn.ensembles.fold_models import fit_learner
 from lungfeat.learn.forms.base import Form, freeze
 from lungfeat.learn.forms.basic import Chain, Rescale
 from lungfeat.learn.forms.kernels import NearestRows, margins
@@ -88,7 +88,7 @@ class SwarmSVM(CodedClassifier):
 
     def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
         folds = [
-            (*self._few(*self._resampled(X[train], y[train])), *self._few(X[test], y[test]))
+            (*self._sample(*self._resampled(X[train], y[train])), *self._sample(X[test], y[test]))
             for train, test in learnable_folds(y, groups, 3, self.random_state)
         ]
         position, self.fitness_ = self._search(folds, X.shape[1]) if folds else (np.zeros(2), np.nan)
@@ -96,7 +96,7 @@ class SwarmSVM(CodedClassifier):
         model = Calibrated(SVC(C=self.C_, gamma=self.gamma_), self.max_rows, self.random_state)
         self.model_ = model.fit(X, y, groups) if self.sampler is None else model.fit(*self._resampled(X, y))
 
-    def _few(self, X: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+    def _sample(self, X: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
         rows = subsample(y, SWARM_ROWS, self.random_state)
         return X[rows], y[rows]
 
@@ -137,7 +137,7 @@ class SwarmSVM(CodedClassifier):
 class Neighbours(CodedClassifier):
     """The classes' shares among the `k` nearest training rows.
 
-    Each training row is moved by a hair, so that rows at equal distances have one order in every library.
+    Each training row gets a tiny jitter, so that rows at equal distances have one order in every library.
     """
 
     def __init__(self, k: int = 5, random_state: int | None = 0) -> None:
@@ -145,8 +145,8 @@ class Neighbours(CodedClassifier):
         self.random_state = random_state
 
     def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
-        hair = 1e-4 * (X.std() or 1) * np.random.default_rng(self.random_state).standard_normal(X.shape)
-        self.form_ = NearestRows(X + hair, y.astype(np.int16), min(self.k, len(y)))
+        jitter = 1e-4 * (X.std() or 1) * np.random.default_rng(self.random_state).standard_normal(X.shape)
+        self.form_ = NearestRows(X + jitter, y.astype(np.int16), min(self.k, len(y)))
 
     def _probabilities(self, X: NDArray) -> NDArray:
         return self.form_.apply(X)

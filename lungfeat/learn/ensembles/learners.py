@@ -20,9 +20,28 @@ from lungfeat.learn.logistic import penalty
 
 KERNEL_ROWS = 4000
 LARGE = 5000  # rows, from which boosters want their full capacity
+FULL_NAMES = {
+    "AdaBoost": "AdaBoost",
+    "CatBoost": "CatBoost",
+    "CNN": "a one-dimensional convolutional network",
+    "DT": "a decision tree",
+    "ET": "extremely randomised trees",
+    "GBDT": "gradient-boosted trees",
+    "KNN": "k nearest neighbours",
+    "LightGBM": "LightGBM",
+    "Logistic": "logistic regression",
+    "LR": "logistic regression",
+    "MLP": "a multi-layer perceptron",
+    "RF": "a random forest",
+    "RF-AdaBoost": "AdaBoost over small random forests",
+    "SGD": "a linear classifier trained by stochastic gradient descent",
+    "SVM": "a support vector machine",
+    "SVM-PSO": "a support vector machine tuned by particle swarm",
+    "XGBoost": "XGBoost",
+}
 
 
-def stock(name: str, seed: int) -> Any:
+def default_learner(name: str, seed: int) -> Any:
     """A learner with its library's defaults."""
     if name == "XGBoost":
         return import_extra("xgboost", "studies").XGBClassifier(n_jobs=1, random_state=seed)
@@ -49,7 +68,7 @@ def stock(name: str, seed: int) -> Any:
 
 def variants(name: str, seed: int, rows: int) -> list[Any]:
     """Settings to tune among, the likelier first. They are sized for averaging over five folds."""
-    return [clone(stock(name, seed)).set_params(**settings) for settings in _settings(rows)[name]]
+    return [clone(default_learner(name, seed)).set_params(**settings) for settings in _settings(rows)[name]]
 
 
 def _settings(rows: int) -> dict[str, list[dict[str, Any]]]:

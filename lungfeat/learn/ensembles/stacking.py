@@ -10,17 +10,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags, get_tags
 
 from lungfeat.learn.coded import CodedClassifier, learnable_folds, subsample
-from lungfeat.learn.ensembles.panel import Panel, Preparation, fit_learner, merit
+from lungfeat.learn.ensembles.fold_models import FoldModels, Preprocessing, fit_learner, score_of
 from lungfeat.learn.forms.base import Form, freeze
 from lungfeat.learn.forms.basic import Chain, Columns, Projection
 from lungfeat.learn.metrics import decide
 
 LOGISTIC = "Logistic"
-LIMITS = (1.0, 0.75, 0.5, 0.25)  # quantiles of the pairwise Q statistics
+Q_QUANTILES = (1.0, 0.75, 0.5, 0.25)  # quantiles of the pairwise Q statistics
 SEARCH_ROWS = 10_000
 
 
-class PanelEnsemble(CodedClassifier):
+class FoldEnsemble(CodedClassifier):
     """An ensemble of `estimators`, a dict by name. A list in place of an estimator is tuned on the folds.
 
     `transformer` is fitted inside each fold, so the out-of-fold predictions include its selection.
@@ -34,26 +34,26 @@ class PanelEnsemble(CodedClassifier):
 
     estimators: Mapping[str, Any]
     transformer: Any
-    cv: int
+    cv: Any
     random_state: int | None
     members_: list[str]
     held_out_: NDArray
 
     def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
         splits = learnable_folds(y, groups, self.cv, self.random_state)
-        panel = Panel.on(X, y, groups, splits, Preparation(transformer=self.transformer))
+        models = FoldModels(X, y, groups, splits, Preprocessing(transformer=self.transformer))
         for name, estimator in self.estimators.items():
-            panel.add(name, estimator)
-        self.join(panel)
-        panel.close()
+            models.add(name, estimator)
+        self.join(models)
+        models.close()
 
-    def join(self, panel: Panel) -> Self:
-        """Fit on a panel that holds the estimators already."""
-        self.panel_ = panel
-        self._combine(panel)
+    def join(self, models: FoldModels) -> Self:
+        """Fit on fold models that hold the estimators already."""
+        self.fold_models_ = models
+        self._combine(models)
         return self
 
-    def _combine(self, panel: Panel) -> None:
+    def _combine(self, models: FoldModels) -> None:
         raise NotImplementedError
 
     def blend(self, probabilities: Mapping[str, NDArray]) -> NDArray:
@@ -61,7 +61,7 @@ class PanelEnsemble(CodedClassifier):
         raise NotImplementedError
 
     def _probabilities(self, X: NDArray) -> NDArray:
-        return self.blend(self.panel_.predict(X, self.members_))
+        return self.blend(self.fold_models_.predict(X, self.members_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -71,15 +71,15 @@ class PanelEnsemble(CodedClassifier):
         return tags
 
 
-class SoftVoting(PanelEnsemble):
-    """The weighted mean of the estimators' probabilities. See `PanelEnsemble`."""
+class SoftVoting(FoldEnsemble):
+    """The weighted mean of the estimators' probabilities. See `FoldEnsemble`."""
 
     def __init__(
         self,
         estimators: Mapping[str, Any],
         weights: Sequence[float] | None = None,
         transformer: Any = None,
-        cv: int = 5,
+        cv: Any = 5,
         random_state: int | None = 0,
     ) -> None:
         self.estimators = estimators
@@ -88,9 +88,9 @@ class SoftVoting(PanelEnsemble):
         self.cv = cv
         self.random_state = random_state
 
-    def _combine(self, panel: Panel) -> None:
+    def _combine(self, models: FoldModels) -> None:
         self.members_ = list(self.estimators)
-        self.held_out_ = self.blend(panel.held_out)
+        self.held_out_ = self.blend(models.held_out)
 
     def blend(self, probabilities: Mapping[str, NDArray]) -> NDArray:
         return np.average([probabilities[name] for name in self.members_], axis=0, weights=self.weights)
@@ -98,14 +98,14 @@ class SoftVoting(PanelEnsemble):
     def freeze(self) -> Form:
         weights = np.ones(len(self.members_)) if self.weights is None else np.asarray(self.weights, float)
         mean = np.kron(weights[:, None] / weights.sum(), np.eye(self.held_out_.shape[1]))
-        return Chain((self.panel_.freeze(self.members_), Projection(np.zeros(len(mean)), mean)))
+        return Chain((self.fold_models_.freeze(self.members_), Projection(np.zeros(len(mean)), mean)))
 
 
-class FoldStacking(PanelEnsemble):
+class FoldStacking(FoldEnsemble):
     """`final_estimator`, logistic by default, on the estimators' out-of-fold probabilities.
 
     scikit-learn's StackingClassifier refits its estimators on all rows; this averages the fold models, as
-    the papers do. See `PanelEnsemble`.
+    the papers do. See `FoldEnsemble`.
     """
 
     def __init__(
@@ -113,7 +113,7 @@ class FoldStacking(PanelEnsemble):
         estimators: Mapping[str, Any],
         final_estimator: Any = None,
         transformer: Any = None,
-        cv: int = 5,
+        cv: Any = 5,
         random_state: int | None = 0,
     ) -> None:
         self.estimators = estimators
@@ -122,19 +122,19 @@ class FoldStacking(PanelEnsemble):
         self.cv = cv
         self.random_state = random_state
 
-    def _combine(self, panel: Panel) -> None:
+    def _combine(self, models: FoldModels) -> None:
         final = _logistic() if self.final_estimator is None else self.final_estimator
-        self._stack(panel, list(self.estimators), final)
+        self._stack(models, list(self.estimators), final)
 
-    def _stack(self, panel: Panel, members: list[str], final: Any) -> None:
+    def _stack(self, models: FoldModels, members: list[str], final: Any) -> None:
         self.members_ = members
-        features = _meta_features(panel.held_out, members)
-        self.held_out_ = self._cross_validated(final, features, panel.y, panel.groups)
-        self.final_estimator_ = fit_learner(final, features, panel.y, panel.groups)
+        features = _meta_features(models.held_out, members)
+        self.held_out_ = self._cross_validated(final, features, models.y, models.groups)
+        self.final_estimator_ = fit_learner(final, features, models.y, models.groups)
 
     def _cross_validated(self, final: Any, features: NDArray, y: NDArray, groups: NDArray) -> NDArray:
-        meta = Panel.on(
-            features, y, groups, learnable_folds(y, groups, self.cv, self.random_state), Preparation()
+        meta = FoldModels(
+            features, y, groups, learnable_folds(y, groups, self.cv, self.random_state), Preprocessing()
         )
         meta.add("final", final)
         return meta.held_out["final"]
@@ -145,7 +145,7 @@ class FoldStacking(PanelEnsemble):
     def freeze(self) -> Form:
         count = self.held_out_.shape[1]
         used = Columns(np.flatnonzero(np.arange(count * len(self.members_)) % count))
-        return Chain((self.panel_.freeze(self.members_), used, freeze(self.final_estimator_)))
+        return Chain((self.fold_models_.freeze(self.members_), used, freeze(self.final_estimator_)))
 
 
 class AdaptiveStacking(FoldStacking):
@@ -154,7 +154,7 @@ class AdaptiveStacking(FoldStacking):
     Estimators with less than the mean F1 go. The rest join from the best down, each only if its Q statistic
     with every one so far is within a limit. Cross-validation picks that limit among `limits`, which are
     quantiles of the pairwise Qs, and then the meta-learner among the bases and logistic regression.
-    At least two estimators stay. See `PanelEnsemble`.
+    At least two estimators stay. See `FoldEnsemble`.
 
     Attributes
     ----------
@@ -171,9 +171,9 @@ class AdaptiveStacking(FoldStacking):
     def __init__(
         self,
         estimators: Mapping[str, Any],
-        limits: Sequence[float] = LIMITS,
+        limits: Sequence[float] = Q_QUANTILES,
         transformer: Any = None,
-        cv: int = 5,
+        cv: Any = 5,
         random_state: int | None = 0,
     ) -> None:
         self.estimators = estimators
@@ -182,26 +182,26 @@ class AdaptiveStacking(FoldStacking):
         self.cv = cv
         self.random_state = random_state
 
-    def _combine(self, panel: Panel) -> None:
+    def _combine(self, models: FoldModels) -> None:
         names = list(self.estimators)
-        scores = np.array([merit("f1", panel.y, panel.held_out[name]) for name in names])
+        scores = np.array([score_of("f1", models.y, models.held_out[name]) for name in names])
         gated = np.argsort(-scores, kind="stable")[: max(2, np.sum(scores >= scores.mean() - 1e-12))]
         self.f1_, self.gated_ = dict(zip(names, scores.tolist(), strict=True)), [names[i] for i in gated]
-        self.q_ = q_statistics(np.array([decide(panel.held_out[name]) == panel.y for name in names]))
+        self.q_ = q_statistics(np.array([decide(models.held_out[name]) == models.y for name in names]))
         pairs = [self.q_[pair] for pair in combinations(gated, 2)] or [1.0]
-        teams: dict[tuple[str, ...], float] = {}
+        selections: dict[tuple[str, ...], float] = {}
         for limit in np.quantile(pairs, self.limits):
-            teams.setdefault(tuple(names[i] for i in diverse(self.q_, list(gated), limit)), float(limit))
-        members = max(teams, key=lambda team: self._trial(panel, team, _logistic()))
-        metas = {LOGISTIC: _logistic()} | {name: panel.tuned[name] for name in members}
-        self.meta_scores_ = {name: self._trial(panel, members, meta) for name, meta in metas.items()}
-        self.limit_, self.meta_name_ = teams[members], max(metas, key=self.meta_scores_.__getitem__)
-        self._stack(panel, list(members), metas[self.meta_name_])
+            selections.setdefault(tuple(names[i] for i in diverse(self.q_, list(gated), limit)), float(limit))
+        members = max(selections, key=lambda bases: self._inner_auc(models, bases, _logistic()))
+        metas = {LOGISTIC: _logistic()} | {name: models.tuned[name] for name in members}
+        self.meta_scores_ = {name: self._inner_auc(models, members, meta) for name, meta in metas.items()}
+        self.limit_, self.meta_name_ = selections[members], max(metas, key=self.meta_scores_.__getitem__)
+        self._stack(models, list(members), metas[self.meta_name_])
 
-    def _trial(self, panel: Panel, members: Sequence[str], final: Any) -> float:
-        rows = subsample(panel.y, SEARCH_ROWS, self.random_state)
-        features, y = _meta_features(panel.held_out, members)[rows], panel.y[rows]
-        return merit("auc", y, self._cross_validated(final, features, y, panel.groups[rows]))
+    def _inner_auc(self, models: FoldModels, members: Sequence[str], final: Any) -> float:
+        rows = subsample(models.y, SEARCH_ROWS, self.random_state)
+        features, y = _meta_features(models.held_out, members)[rows], models.y[rows]
+        return score_of("auc", y, self._cross_validated(final, features, y, models.groups[rows]))
 
     def findings(self) -> dict[str, Any]:
         return {"bases": self.members_, "meta": self.meta_name_}

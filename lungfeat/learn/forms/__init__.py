@@ -1,5 +1,15 @@
 """Fitted models as arrays and JSON, which predict with NumPy alone and so outlive their libraries."""
 
-from lungfeat.learn.forms import basic, boosters, harmonise, heads, kernels, points, scikit, trees
+from lungfeat.learn.forms import (
+    basic,
+    boosters,
+    calibration,
+    harmonise,
+    heads,
+    kernels,
+    points,
+    scikit,
+    trees,
+)
 
-__all__ = ["basic", "boosters", "harmonise", "heads", "kernels", "points", "scikit", "trees"]
+__all__ = ["basic", "boosters", "calibration", "harmonise", "heads", "kernels", "points", "scikit", "trees"]

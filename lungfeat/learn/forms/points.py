@@ -52,6 +52,11 @@ class Points(Form):
     slope: float
     step: float = 0.0
 
+    @property
+    def threshold(self) -> float:
+        """The probability that parts the totals below the cut-off from the rest."""
+        return float(self.risk(np.array([self.cutoff - 0.005]))[0, 1])
+
     def totals(self, X: NDArray) -> NDArray:
         """Points have two decimals at most, so rounding makes every order of adding agree."""
         return Levels(self.factors).apply(X).sum(axis=1).round(2)

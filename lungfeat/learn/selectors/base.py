@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from lungfeat.learn.coded import learnable_folds, read_training, subsample
 from lungfeat.learn.fitting import fit_model
+from lungfeat.learn.lasso import LassoSelector
 from lungfeat.learn.metrics import confusion, confusion_metrics
 
 Support = NDArray[np.bool_]
-PROBE_ROWS = 500
+WIDE = 60  # columns, beyond which a block goes through the Lasso first
+SCORED_ROWS = 500
 
 
 class Selector(SelectorMixin, BaseEstimator):
@@ -43,9 +45,10 @@ class Selector(SelectorMixin, BaseEstimator):
 
 
 class Shortlist(Selector):
-    """The `size` columns that differ most between the classes, passed on to `selector`.
+    """Of more than `size` columns, those that the Lasso keeps, passed on to `selector`.
 
-    The papers' selectors were made for about twenty columns. On that many this step does nothing.
+    The papers' selectors were made for about twenty columns, and on that many this step does nothing. The
+    list has at most the `size` largest coefficients, and at least the first column to enter the Lasso's path.
 
     Attributes
     ----------
@@ -53,27 +56,26 @@ class Shortlist(Selector):
         The columns that `selector_` saw.
     """
 
-    def __init__(self, selector: Any = None, size: int = 60) -> None:
+    def __init__(self, selector: Any = None, size: int = WIDE, random_state: int | None = 0) -> None:
         self.selector = selector
         self.size = size
+        self.random_state = random_state
 
     def _select(self, X: NDArray, y: NDArray, groups: NDArray) -> Support:
-        wide = X.shape[1] > self.size
-        self.listed_ = (
-            np.flatnonzero(top(between_classes(X, y), self.size)) if wide else np.arange(X.shape[1])
-        )
-        kept = self.listed_
+        columns = np.arange(X.shape[1])
+        wide = len(columns) > self.size
+        self.listed_ = kept = columns[self._lasso(standardised(X), y, groups)] if wide else columns
         if self.selector is not None:
             self.selector_ = fit_model(self.selector, X[:, kept], y, groups)
             kept = kept[self.selector_.get_support()]
-        return np.isin(np.arange(X.shape[1]), kept)
+        return np.isin(columns, kept)
 
-
-def between_classes(X: NDArray, y: NDArray) -> NDArray:
-    """The share of each column's variance that lies between classes, with outliers drawn in."""
-    bounded = np.tanh(standardised(X) / 2)
-    sums = np.eye(y.max() + 1)[y].T @ standardised(bounded)
-    return (sums**2 / np.bincount(y)[:, None]).sum(axis=0) / len(y)
+    def _lasso(self, X: NDArray, y: NDArray, groups: NDArray) -> Support:
+        lasso = LassoSelector(random_state=self.random_state).fit(X, y, groups)
+        sizes = np.linalg.norm(lasso.coef_, axis=1)
+        if not sizes.any():
+            return top(np.linalg.norm(X.T @ np.eye(y.max() + 1)[y], axis=1), 1)
+        return top(sizes, self.size) & (sizes > 0)
 
 
 def standardised(X: NDArray) -> NDArray:
@@ -98,10 +100,12 @@ def share_of(count: int, share: float) -> int:
     return max(1, math.ceil(round(count * share, 9)))
 
 
-def probe(subsets: Sequence[Support], X: NDArray, y: NDArray, groups: NDArray, seed: int | None) -> NDArray:
+def subset_scores(
+    subsets: Sequence[Support], X: NDArray, y: NDArray, groups: NDArray, seed: int | None
+) -> NDArray:
     """Each subset's macro-F1 in a 3-fold CV of a class-weighted SVM, which is quick and minds redundancy."""
     distinct = {subset.tobytes(): subset for subset in subsets}
-    rows = subsample(y, PROBE_ROWS, seed)
+    rows = subsample(y, SCORED_ROWS, seed)
     X, y = standardised(X[rows]), y[rows]
     folds = learnable_folds(y, groups[rows], 3, seed)
     if not folds:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from lungfeat.learn.selectors.base import Selector, Support, probe, spearman
+from lungfeat.learn.selectors.base import Selector, Support, spearman, subset_scores
 
 
 class CorrelationSelector(Selector):
@@ -35,7 +35,7 @@ class CorrelationSelector(Selector):
         columns = np.arange(X.shape[1])
         alone = ~np.isin(columns, [column for members in self.sets_ for column in members])
         self.subsets_ = np.array([alone | np.isin(columns, kept) for kept in self._choices()])
-        self.scores_ = probe(list(self.subsets_), X, y, groups, self.random_state)
+        self.scores_ = subset_scores(list(self.subsets_), X, y, groups, self.random_state)
         return self.subsets_[self.scores_.argmax()]
 
     def _choices(self) -> list[tuple[int, ...]]:

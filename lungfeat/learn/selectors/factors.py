@@ -9,19 +9,21 @@ from scipy.stats import chi2
 from sklearn.utils import ClassifierTags, Tags
 
 from lungfeat.errors import import_extra
-from lungfeat.learn.levels import level_edges
+from lungfeat.learn.levels import level_edges, mean_filled
 from lungfeat.learn.selectors.base import Selector, Support, standardised, top
 from lungfeat.learn.stats import chi_square
 
 MAX_LEVELS = 12  # a column with more distinct values is a measurement, and is binned
+SEPARATED_SE = 50  # a level that holds one class only has such an error, and no finite odds ratio
 ROWS_PER_TERM = 8  # the regression is held to this many rows for each of its coefficients
 
 
 class Effect(NamedTuple):
-    """A level's log odds ratio against its column's lowest level. NaN where it cannot be estimated."""
+    """A level's log odds ratio against `reference`, its column's lowest. NaN where it cannot be estimated."""
 
     column: int
     level: float
+    reference: float
     beta: float
     se: float
 
@@ -33,7 +35,9 @@ class RiskFactorSelector(Selector):
     2. Its variance inflation factor is below `max_vif`; the worst column goes first.
     3. In one logistic regression on all that remain, the joint Wald test of its levels has p below `alpha`.
 
-    If no column passes a test, the one that came closest stays.
+    If no column passes a test, the one that came closest stays. A missing value belongs to no level: the
+    first test leaves its row out, and the regression gives it a term of its own. Where `groups` has several
+    rows of a patient, chi-squares and variances are corrected by the design effect of those clusters.
 
     Attributes
     ----------
@@ -51,50 +55,52 @@ class RiskFactorSelector(Selector):
         if y.max() > 1:
             raise ValueError("Only binary classification is supported: risk factors need two classes.")
         X = np.column_stack([self._binned(column) for column in X.T])
-        tests = [chi_square(_crosstab(column, y)) for column in X.T]
+        tests = [_clustered_chi_square(column, y, groups) for column in X.T]
         self.chi_squares_, self.p_values_ = np.array(tests).T
-        kept = self._affordable(X, np.flatnonzero(self._passing(self.p_values_)))
+        kept = self._estimable(X, np.flatnonzero(self._passing(self.p_values_)))
         kept = self._without_collinear(X, kept)
         self.adjusted_p_values_ = np.full(X.shape[1], np.nan)
         self.effects_: list[Effect] = []
-        self._regress(X, y, kept)
+        self._regress(X, y, groups, kept)
         return self._passing(self.adjusted_p_values_)
 
     def _binned(self, column: NDArray) -> NDArray:
-        if len(np.unique(column)) <= MAX_LEVELS:
+        if len(_levels(column)) <= MAX_LEVELS:
             return column
-        return np.digitize(column, level_edges(column, self.levels)).astype(np.float64)
+        return np.where(np.isnan(column), np.nan, np.digitize(column, level_edges(column, self.levels)))
 
     def _passing(self, p: NDArray) -> Support:
         return (p < self.alpha) | top(-np.nan_to_num(p, nan=2), 1)
 
-    def _affordable(self, X: NDArray, kept: NDArray) -> NDArray:
+    def _estimable(self, X: NDArray, kept: NDArray) -> NDArray:
         kept = kept[np.argsort(self.p_values_[kept], kind="stable")]
-        terms = np.cumsum([len(np.unique(column)) - 1 for column in X[:, kept].T])
+        terms = np.cumsum([len(_levels(column)) - 1 for column in X[:, kept].T])
         return np.sort(kept[: max(1, np.sum(terms * ROWS_PER_TERM <= len(X)))])
 
     def _without_collinear(self, X: NDArray, kept: NDArray) -> NDArray:
         self.vifs_ = np.full(X.shape[1], np.nan)
         while True:
-            self.vifs_[kept] = factors = inflation_factors(X[:, kept])
+            self.vifs_[kept] = factors = inflation_factors(mean_filled(X[:, kept]))
             if factors.max() < self.max_vif or len(kept) == 1:
                 return kept
             worst = np.flatnonzero(factors >= 0.999 * factors.max())  # of equals, the less related goes
             kept = np.delete(kept, worst[self.p_values_[kept[worst]].argmax()])
 
-    def _regress(self, X: NDArray, y: NDArray, kept: NDArray) -> None:
-        terms = [(column, level) for column in kept for level in np.unique(X[:, column])[1:]]
-        design = np.column_stack([np.ones(len(X)), *(X[:, column] == level for column, level in terms)])
-        beta, covariance = _logistic(design, y)
+    def _regress(self, X: NDArray, y: NDArray, groups: NDArray, kept: NDArray) -> None:
+        terms = [(column, level) for column in kept for level in _levels(X[:, column])[1:]]
+        missing = [gaps for gaps in np.isnan(X[:, kept]).T if gaps.any()]
+        design = np.column_stack(
+            [np.ones(len(X)), *(X[:, column] == level for column, level in terms), *missing]
+        )
+        beta, covariance = _logistic(design, y, groups)
         errors = np.sqrt(np.abs(covariance.diagonal()))
         for at, (column, level) in enumerate(terms, 1):
-            known = 0 < errors[at] < 50  # a level that holds one class only has no finite odds ratio
-            self.effects_.append(
-                Effect(column, level, *((beta[at], errors[at]) if known else (np.nan, np.nan)))
-            )
+            known = 0 < errors[at] < SEPARATED_SE
+            estimate = (beta[at], errors[at]) if known else (np.nan, np.nan)
+            self.effects_.append(Effect(column, level, np.nanmin(X[:, column]), *estimate))
         for column in kept:
             own = np.array([at for at, term in enumerate(terms, 1) if term[0] == column], dtype=np.intp)
-            if not len(own) or errors[own].max() >= 50:  # Wald's test fails under separation
+            if not len(own) or errors[own].max() >= SEPARATED_SE:  # Wald's test fails under separation
                 self.adjusted_p_values_[column] = self.p_values_[column]
                 continue
             wald = beta[own] @ np.linalg.pinv(covariance[np.ix_(own, own)]) @ beta[own]
@@ -102,13 +108,33 @@ class RiskFactorSelector(Selector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
 
-def _crosstab(column: NDArray, y: NDArray) -> NDArray:
-    codes = np.unique(column, return_inverse=True)[1]
-    return np.bincount(2 * codes + y, minlength=2 * (codes.max() + 1)).reshape(-1, 2)
+def _levels(column: NDArray) -> NDArray:
+    return np.unique(column[~np.isnan(column)])
+
+
+def _clustered_chi_square(column: NDArray, y: NDArray, groups: NDArray) -> tuple[float, float]:
+    """Pearson's statistic over the mean design effect, which is Rao and Scott's correction, and its p."""
+    known = ~np.isnan(column)
+    indicators, y = (column[known, None] == _levels(column)).astype(np.float64), y[known]
+    if not (statistic := chi_square(indicators.T @ np.eye(2)[y])[0]):
+        return 0.0, 1.0
+    residuals = y - indicators @ (y @ indicators / indicators.sum(axis=0))
+    statistic /= _design_effects(
+        (indicators - indicators.mean(axis=0)) * residuals[:, None], groups[known]
+    ).mean()
+    return statistic, chi2.sf(statistic, indicators.shape[1] - 1)
+
+
+def _design_effects(influence: NDArray, groups: NDArray) -> NDArray:
+    """For each column, the variance of its sum with the groups as clusters, over that with independent rows."""
+    clusters = np.unique(groups, return_inverse=True)[1]
+    clustered = [np.square(np.bincount(clusters, column)).sum() for column in influence.T]
+    return np.maximum(clustered / np.maximum(np.square(influence).sum(axis=0), 1e-300), 1)
 
 
 def inflation_factors(X: NDArray) -> NDArray:
@@ -119,9 +145,11 @@ def inflation_factors(X: NDArray) -> NDArray:
     return np.linalg.inv(correlations).diagonal()
 
 
-def _logistic(design: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+def _logistic(design: NDArray, y: NDArray, groups: NDArray) -> tuple[NDArray, NDArray]:
     """Maximum-likelihood coefficients and their covariance. It copes with redundant and separating terms."""
     glm = import_extra("statsmodels.genmod.generalized_linear_model", "studies")
     with warnings.catch_warnings(action="ignore"):  # separation shows in the standard errors
         fit = glm.GLM(y, design, family=glm.families.Binomial()).fit(maxiter=25)
-        return fit.params, fit.cov_params()
+    covariance = fit.cov_params()
+    inflation = np.sqrt(_design_effects(design * (y - fit.mu)[:, None] @ covariance, groups))
+    return fit.params, covariance * np.outer(inflation, inflation)

@@ -1,15 +1,17 @@
 """The staging paper's selection by forest importance, alone and less redundancy."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import minmax_scale
 
 from lungfeat.learn.coded import subsample
-from lungfeat.learn.selectors.base import Selector, Support, probe, share_of, spearman, top
+from lungfeat.learn.reuse import once
+from lungfeat.learn.selectors.base import Selector, Support, share_of, spearman, subset_scores, top
 
 WEIGHTINGS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)  # of importance; redundancy has the rest
 FOREST_ROWS = 5000
@@ -18,7 +20,7 @@ FOREST_ROWS = 5000
 class ImportanceSelector(Selector):
     """The `share` of columns that random forests find most important, averaged over `runs` seeded forests.
 
-    Classes weigh equally, as they do in the oversampled rows that the paper used.
+    Classes weigh equally. With a `sampler`, the columns are ranked on its oversampled rows, as in the paper.
 
     Attributes
     ----------
@@ -26,15 +28,23 @@ class ImportanceSelector(Selector):
     """
 
     def __init__(
-        self, share: float = 0.7, runs: int = 10, trees: int = 100, random_state: int | None = 0
+        self,
+        share: float = 0.7,
+        runs: int = 10,
+        trees: int = 100,
+        random_state: int | None = 0,
+        sampler: Any = None,
     ) -> None:
         self.share = share
         self.runs = runs
         self.trees = trees
         self.random_state = random_state
+        self.sampler = sampler
 
     def _select(self, X: NDArray, y: NDArray, groups: NDArray) -> Support:
-        self.importances_ = forest_importances(X, y, self.runs * self.trees, self.random_state)
+        self.importances_ = _importances(
+            *_resampled(self.sampler, X, y), self.runs * self.trees, self.random_state
+        )
         return top(self.importances_, share_of(X.shape[1], self.share))
 
 
@@ -43,6 +53,7 @@ class IntegratedSelector(Selector):
 
     Redundancy is a column's mean absolute Spearman correlation with the others. Of several `weights`, and of
     several shares, inner cross-validation picks one. With `rescale`, both terms first get the range 0 to 1.
+    With a `sampler`, both come from its oversampled rows, while the cross-validation keeps to real ones.
 
     Attributes
     ----------
@@ -58,6 +69,7 @@ class IntegratedSelector(Selector):
         runs: int = 10,
         trees: int = 100,
         random_state: int | None = 0,
+        sampler: Any = None,
     ) -> None:
         self.weights = weights
         self.share = share
@@ -65,31 +77,37 @@ class IntegratedSelector(Selector):
         self.runs = runs
         self.trees = trees
         self.random_state = random_state
+        self.sampler = sampler
 
     def _select(self, X: NDArray, y: NDArray, groups: NDArray) -> Support:
-        self.importances_ = forest_importances(X, y, self.runs * self.trees, self.random_state)
-        strengths = np.abs(spearman(X))
+        rows, labels = _resampled(self.sampler, X, y)
+        self.importances_ = _importances(rows, labels, self.runs * self.trees, self.random_state)
+        strengths = np.abs(spearman(rows))
         self.redundancies_ = (strengths.sum(axis=0) - strengths.diagonal()) / max(1, X.shape[1] - 1)
         terms = [self.importances_, self.redundancies_]
         importance, redundancy = map(minmax_scale, terms) if self.rescale else terms
         scores = {weight: weight * importance - (1 - weight) * redundancy for weight in self.weights}
         trials = [(weight, share) for share in np.atleast_1d(self.share) for weight in self.weights]
         subsets = [top(scores[weight], share_of(X.shape[1], share)) for weight, share in trials]
-        best = probe(subsets, X, y, groups, self.random_state).argmax() if len(subsets) > 1 else 0
+        best = subset_scores(subsets, X, y, groups, self.random_state).argmax() if len(subsets) > 1 else 0
         self.weight_ = trials[best][0]
         self.scores_ = scores[self.weight_]
         return subsets[best]
 
 
-def forest_importances(X: NDArray, y: NDArray, trees: int, seed: int | None) -> NDArray[np.float64]:
+def _resampled(sampler: Any, X: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+    return (X, y) if sampler is None else clone(sampler).fit_resample(X, y)
+
+
+def _importances(X: NDArray, y: NDArray, trees: int, seed: int | None) -> NDArray[np.float64]:
     """The mean impurity importance. Several forests' mean is that of one forest with all their trees."""
     rows = subsample(y, FOREST_ROWS, seed)
-    compute = _importances.__wrapped__ if seed is None else _importances
-    return compute(X[rows].tobytes(), y[rows].astype(np.int64).tobytes(), trees, seed).copy()
+    return once(_forest_importances, X[rows], y[rows], trees, seed)
 
 
-@lru_cache(maxsize=8)  # a study's eleven selectors ask about the same rows
-def _importances(cells: bytes, labels: bytes, trees: int, seed: int | None) -> NDArray[np.float64]:
-    y = np.frombuffer(labels, np.int64)
-    forest = RandomForestClassifier(trees, class_weight="balanced", random_state=seed)
-    return forest.fit(np.frombuffer(cells).reshape(len(y), -1), y).feature_importances_
+def _forest_importances(X: NDArray, y: NDArray, trees: int, seed: int | None) -> NDArray[np.float64]:
+    return (
+        RandomForestClassifier(trees, class_weight="balanced", random_state=seed)
+        .fit(X, y)
+        .feature_importances_
+    )

@@ -38,12 +38,12 @@ class VoteSelector(Selector):
 
     def _select(self, X: NDArray, y: NDArray, groups: NDArray) -> Support:
         rows = subsample(y, VOTING_ROWS, self.random_state)
-        merits = np.nan_to_num(self._merits(minmax_scale(X[rows]), y[rows]))
-        self.votes_ = np.column_stack([top(merit, self.k) for merit in merits])
-        self.ranks_ = rankdata(-merits, axis=1).T
+        scores = np.nan_to_num(self._scores(minmax_scale(X[rows]), y[rows]))
+        self.votes_ = np.column_stack([top(score, self.k) for score in scores])
+        self.ranks_ = rankdata(-scores, axis=1).T
         return tally(self.votes_, self.ranks_, self.k, self.min_votes)
 
-    def _merits(self, X: NDArray, y: NDArray) -> NDArray:
+    def _scores(self, X: NDArray, y: NDArray) -> NDArray:
         logistic = LogisticRegression(max_iter=1000)
         forest = RandomForestClassifier(self.trees, random_state=self.random_state)
         booster = import_extra("lightgbm", "studies").LGBMClassifier(

@@ -1,103 +1,79 @@
 """The stacking study's sections."""
 
-from collections import Counter
-
-import numpy as np
 import pandas as pd
 
-from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.report.curves import roc_figure
 from lungfeat.report.model.performance import with_interval
 from lungfeat.report.sections import Item, Plot, Section, Table
 from lungfeat.report.studies import figures
-from lungfeat.report.studies.common import (
-    ALL_ROWS,
-    Supplement,
-    contest_of,
-    fitted_selectors,
-    score_table,
-    yes_no,
-)
-from lungfeat.studies.recipe import Plan
-from lungfeat.studies.stacking import ADAPTIVE, CANDIDATES, ORDINARY, Stacking
+from lungfeat.report.studies.choice import ALL_ROWS, tables
+from lungfeat.studies.stacking import ALL_TEN, StackingResults
 
 
-def supplement(recipe: Stacking, plan: Plan, experiment: Experiment) -> Supplement:
-    stack = contest_of(experiment).model(ADAPTIVE)
-    sections = [_selection(plan, experiment), _members(experiment), _comparison(experiment)]
-    return Supplement(sections, {"base_learners": stack.members_, "meta_learner": stack.meta_name_})
+def sections(results: StackingResults) -> list[Section]:
+    return [
+        Section("Selection by SHAP values", _selection(results)),
+        Section("Choosing the stack", _members(results)),
+        Section("Stacking beside single models", _comparison(results) if results.scored else []),
+    ]
 
 
-def _selection(plan: Plan, experiment: Experiment) -> Section:
+def _selection(results: StackingResults) -> list[Item]:
     items: list[Item] = []
-    towards = f"towards the class {experiment.dataset.classes[-1]}"
-    for block, names, selector in fitted_selectors(plan.fronts["SHAP"], experiment.dataset):
+    for block, names, selector in results.selectors:
         values, kept = selector.importances_, selector.support_
-        frame = pd.DataFrame({"Column": names, "Mean |SHAP|": values, "Kept": yes_no(kept)})
+        frame = pd.DataFrame({"Column": names, "Mean |SHAP|": values, "Kept": kept})
         bars = figures.bar_figure(names, values, kept, "Mean absolute SHAP value")
         swarm = figures.beeswarm_figure(names, selector.shap_values_, selector.explained_)
+        dots = f"A dot for each row. Right of zero, the value pushes towards the class {results.towards}."
         items += [
             Plot(f"shap_bar{block}", bars, f"The{block} columns in grey are dropped. {ALL_ROWS}"),
-            Plot(
-                f"shap_beeswarm{block}",
-                swarm,
-                f"A dot for each row. Right of zero, the value pushes {towards}.",
-            ),
-            Table(f"shap{block}", frame.sort_values("Mean |SHAP|", ascending=False), "All of them.", 0),
+            Plot(f"shap_beeswarm{block}", swarm, dots),
+            *tables(f"shap{block}", frame.sort_values("Mean |SHAP|", ascending=False), "All of them.", 0),
         ]
-    return Section("Selection by SHAP values", items)
+    return items
 
 
-def _members(experiment: Experiment) -> Section:
-    stack = contest_of(experiment).model(ADAPTIVE)
-    f1, gated = np.array(list(stack.f1_.values())), np.isin(CANDIDATES, stack.gated_)
-    frame = pd.DataFrame({"Candidate": CANDIDATES, "Inner F1": f1, "Passes the gate": yes_no(gated)})
-    frame["Base learner"] = yes_no(np.isin(CANDIDATES, stack.members_))
-    if experiment.delivered is not None:
-        found = [each["models"][ADAPTIVE] for each in experiment.delivered.findings]
-        bases = Counter(name for each in found for name in each["bases"])
-        frame[f"A base in, of {len(found)} splits"] = [bases[name] for name in CANDIDATES]
-    metas = pd.DataFrame(stack.meta_scores_.items(), columns=["Meta-learner", "Inner AUC"])
-    items: list[Item] = [
-        f"On all rows, {len(stack.gated_)} candidates pass the F1 gate. With Q limited to {stack.limit_:.3f}, the "
-        f"base learners are {', '.join(stack.members_)}, and the meta-learner is {stack.meta_name_}.",
+def _members(results: StackingResults) -> list[Item]:
+    stack, candidates = results.stack, results.candidates
+    names, f1, gated = (
+        candidates[column].to_numpy() for column in ("Candidate", "Inner F1", "Passes the gate")
+    )
+    pairs = (
+        "At 1, two models are right and wrong on the same rows. Paler pairs have more to add to each other."
+    )
+    meta_learners = pd.DataFrame(stack.meta_scores_.items(), columns=["Meta-learner", "Inner AUC"])
+    return [
+        f"{results.name}, on all rows: {len(stack.gated_)} of {len(names)} candidates pass the F1 gate. With Q "
+        f"limited to {stack.limit_:.3f}, the base learners are {', '.join(stack.members_)}, and the meta-learner "
+        f"is {stack.meta_name_}. An SVM or KNN stores patients' rows, so only “{ALL_TEN}” may take them.",
         Plot(
             "f1_gate",
-            figures.bar_figure(CANDIDATES, f1, gated, "Out-of-fold F1", f1.mean()),
+            figures.bar_figure(names, f1, gated, "Out-of-fold F1", f1.mean()),
             "The line is the mean.",
         ),
-        Table(
-            "candidates", frame.sort_values("Inner F1", ascending=False), "From out-of-fold predictions only."
+        *tables(
+            "candidates", candidates.sort_values("Inner F1", ascending=False), "From out-of-fold predictions."
         ),
         Plot(
             "q_statistics",
-            figures.heat_figure(CANDIDATES, stack.q_, "Yule's Q", signed=False),
-            "At 1, two models are right and wrong on the same rows. Paler pairs have more to add to each other.",
+            figures.heat_figure(names, stack.q_, "Yule's Q", signed=False),
+            pairs,
+            f"A heat map of Yule's Q between {', '.join(names)}.",
         ),
-        Table("meta_learners", metas, "The search for the meta-learner."),
+        Table("meta_learners", meta_learners, "The search for the meta-learner."),
     ]
-    return Section("Choosing the stack", items)
 
 
-def _comparison(experiment: Experiment) -> Section:
-    if not (scored := experiment.scored):
-        return Section("", [])
-    best = max(CANDIDATES, key=lambda name: scored[name].score("auc"))
-    gains = [with_interval(scored[ADAPTIVE].compare(scored[other]), "+") for other in (best, ORDINARY)]
-    names = [ADAPTIVE, ORDINARY, *CANDIDATES, LOGISTIC]
-    table = score_table(scored, names, ("accuracy", "precision", "sensitivity", "f1", "auc"))
-    items: list[Item] = [
-        f"The AUC of adaptive stacking differs by {gains[0]} from that of {best}, the best single model in "
-        f"hindsight, and by {gains[1]} from that of ordinary stacking.",
+def _comparison(results: StackingResults) -> list[Item]:
+    (best, over_best), (_, over_ordinary) = results.gains.items()
+    return [
+        f"The AUC of adaptive stacking differs by {with_interval(over_best, '+')} from that of {best}, the best "
+        f"single model in hindsight, and by {with_interval(over_ordinary, '+')} from that of ordinary stacking.",
         Table(
             "stacking_comparison",
-            table,
-            "On held-out rows. Each candidate is the mean of its five fold models.",
+            results.scores,
+            "On held-out rows. Each candidate is the mean of its fold models.",
         ),
-        Plot(
-            "stacking_roc",
-            roc_figure({name: scored[name] for name in names}),
-            "ROC curves, with their areas.",
-        ),
+        Plot("stacking_roc", roc_figure(results.scored), "ROC curves, with their areas."),
     ]
-    return Section("Stacking beside single models", items)

@@ -7,38 +7,16 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lungfeat.evaluation.scored import Scored
-from lungfeat.learn.metrics import LABELS
 from lungfeat.report.curves import draw_roc, short
 from lungfeat.report.page import plot_style
 from lungfeat.report.sections import Caution, Item, Plot, Section, Table
-from lungfeat.studies.fusion import EXPERIMENTS, Cell, Grid
+from lungfeat.studies.fusion import EXPERIMENTS, Cell, ExperimentGrid
 
-# The paper's precision and F1 are weighted by class size. So is its recall, which makes it the accuracy.
-METRICS = ("accuracy", "weighted_precision", "weighted_f1", "sensitivity", "specificity")
 PANELS_ACROSS = 3
 
 
-def grid_table(grid: Grid) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"Experiment": cell.experiment, "Blocks": " + ".join(cell.blocks), "Classifier": cell.classifier}
-        | {"Features": round(np.mean([found["columns"] for found in scored.findings]))}
-        | dict(zip(("AUC", "95% low", "95% high"), scored.scores.loc["auc"], strict=True))
-        | {LABELS[metric]: scored.score(metric) for metric in METRICS}
-        for cell, scored in grid.scored.items()
-    )
-
-
-def audit_table(grid: Grid) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"Experiment": cell.experiment, "Classifier": cell.classifier}
-        | {"Honest AUC": grid.scored[cell].score("auc"), "Leaky AUC (invalid)": leaky.score("auc")}
-        | {"Inflation": leaky.score("auc") - grid.scored[cell].score("auc")}
-        for cell, leaky in grid.leaky.items()
-    )
-
-
-def grid_sections(grid: Grid) -> list[Section]:
-    table = grid_table(grid)
+def sections(grid: ExperimentGrid) -> list[Section]:
+    table = grid.table
     overview: list[Item] = [
         f"All {len(table)} cells use the folds above, with scaling, selection and PCA fitted on training rows alone. "
         "Where nothing was selected, the classes' shares were predicted.",
@@ -58,11 +36,10 @@ def grid_sections(grid: Grid) -> list[Section]:
             Table(f"experiment_{number}", own, "Features is the mean count over the folds.", len(own)),
         ]
         sections.append(Section(f"Experiment {number}: {name}", items))
-    return sections + ([_audit(grid)] if grid.leaky else [])
+    return sections + ([] if grid.audit.empty else [_audit(grid.audit)])
 
 
-def _audit(grid: Grid) -> Section:
-    table = audit_table(grid)
+def _audit(table: pd.DataFrame) -> Section:
     means = table.groupby("Experiment", sort=False)["Inflation"].mean()
     warning = (
         "The leaky scores are invalid, and are here only to show the size of the error. For them, scaling, Lasso and "

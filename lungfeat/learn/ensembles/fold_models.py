@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.exceptions import ConvergenceWarning
 
 from lungfeat.learn.fitting import fit_model, widen
@@ -24,6 +25,7 @@ from lungfeat.learn.metrics import (
     defined_mean,
     scored_classes,
 )
+from lungfeat.learn.reuse import once
 
 
 def fit_learner(estimator: Any, X: NDArray, y: NDArray, groups: NDArray | None = None) -> Any:
@@ -34,23 +36,23 @@ def fit_learner(estimator: Any, X: NDArray, y: NDArray, groups: NDArray | None =
         warnings.simplefilter("ignore", ConvergenceWarning)  # the iterations are capped on purpose
         try:
             return fit_model(estimator, X, y, groups)
-        except ValueError as error:
-            if "worse than random" not in str(error):  # AdaBoost's first round
+        except ValueError:
+            if not isinstance(estimator, AdaBoostClassifier):  # it gives up if its first round is no better
                 raise
             return DummyClassifier().fit(X, y)
 
 
-def merit(metric: str, y: NDArray, probability: NDArray) -> float:
+def score_of(metric: str, y: NDArray, probability: NDArray) -> float:
     """The "auc", or any score of a confusion matrix, of these predictions."""
-    count = probability.shape[1]
+    n_classes = probability.shape[1]
     if metric != "auc":
-        return confusion_metrics(confusion(y, decide(probability), count))[metric]
-    areas = [curve_areas(y == code, probability[:, code])[0] for code in scored_classes(count)]
+        return confusion_metrics(confusion(y, decide(probability), n_classes))[metric]
+    areas = [curve_areas(y == code, probability[:, code])[0] for code in scored_classes(n_classes)]
     return defined_mean(np.array(areas))
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Preprocessing:
     """What happens to training rows before a learner sees them, in this order. Any step may be None."""
 
     trimmer: Any = None
@@ -58,23 +60,25 @@ class Preparation:
     sampler: Any = None
 
 
-class Fold:
-    """One fold's fitted transformer, and the learners fitted behind it."""
+class TrainingFold:
+    """One set of training rows, with its fitted preprocessing and the learners fitted behind that."""
 
-    def __init__(self, X: NDArray, y: NDArray, groups: NDArray, count: int, preparation: Preparation) -> None:
-        if preparation.trimmer is not None:
-            X, y = (trimmer := clone(preparation.trimmer)).fit_resample(X, y)
-            groups = groups[trimmer.sample_indices_]
-        self.classes, codes = np.unique(y, return_inverse=True)  # some boosters cannot skip a class
-        self.count, self.sampler = count, preparation.sampler if len(self.classes) > 1 else None
-        self.transformer = None
-        if preparation.transformer is not None and len(self.classes) > 1:
-            self.transformer = fit_model(preparation.transformer, X, codes, groups)
-        self.rows: tuple[NDArray, ...] = (self.transform(X), codes, groups)
-        self.resampled = (
-            self.rows if self.sampler is None else clone(self.sampler).fit_resample(*self.rows[:2])
-        )
+    def __init__(self, X: NDArray, y: NDArray, groups: NDArray, n_classes: int, steps: Preprocessing) -> None:
+        self.n_classes, self.n_outliers = n_classes, 0
+        self.trimmer = self.transformer = self.sampler = None
         self.models: dict[str, Any] = {}
+        if steps.trimmer is not None:
+            self.trimmer = clone(steps.trimmer)
+            X, y = self.trimmer.fit_resample(X, y)
+            self.n_outliers, groups = len(groups) - len(y), groups[self.trimmer.sample_indices_]
+        self.classes, codes = np.unique(y, return_inverse=True)  # some boosters cannot skip a class
+        if steps.transformer is not None:
+            self.transformer = once(fit_model, steps.transformer, X, codes, groups)
+        self.rows: tuple[NDArray, ...] = (self.transform(X), codes, groups)
+        self.resampled = self.rows
+        if steps.sampler is not None:
+            self.sampler = clone(steps.sampler)
+            self.resampled = self.sampler.fit_resample(self.rows[0], codes)
 
     def transform(self, X: NDArray) -> NDArray:
         return X if self.transformer is None else self.transformer.transform(X)
@@ -82,24 +86,25 @@ class Fold:
     def fit(self, learner: Any) -> Any:
         """A learner with a `sampler` of its own resamples inside its own folds, so it gets the real rows."""
         if self.sampler is not None and "sampler" in learner.get_params(deep=False):
-            return fit_learner(clone(learner).set_params(sampler=self.sampler), *self.rows)
-        return fit_learner(learner, *self.resampled)
+            return once(fit_learner, clone(learner).set_params(sampler=clone(self.sampler)), *self.rows)
+        return once(fit_learner, learner, *self.resampled)
 
     def probabilities(self, model: Any, transformed: NDArray) -> NDArray:
-        return widen(model.predict_proba(transformed), self.classes, self.count)
+        return widen(model.predict_proba(transformed), self.classes, self.n_classes)
 
     def freeze(self, names: Iterable[str]) -> Form:
         members = [freeze(self.models[name]) for name in names]
-        if len(self.classes) < self.count:
-            spread = Projection(np.zeros(len(self.classes)), np.eye(self.count)[self.classes])
-            members = [Chain((member, spread)) for member in members]
+        if len(self.classes) < self.n_classes:
+            all_classes = Projection(np.zeros(len(self.classes)), np.eye(self.n_classes)[self.classes])
+            members = [Chain((member, all_classes)) for member in members]
         first = () if self.transformer is None else (freeze(self.transformer),)
         return Chain((*first, Beside(tuple(members))))
 
 
-@dataclass
-class Panel:
+class FoldModels:
     """Learners on a set of folds. A new row's prediction is the mean of a learner's fold models.
+
+    Without `splits`, there is one fold, which trains on every row.
 
     Attributes
     ----------
@@ -109,53 +114,43 @@ class Panel:
         The variant of each learner that won.
     """
 
-    y: NDArray
-    groups: NDArray
-    splits: Sequence[tuple[Rows, Rows]]
-    folds: list[Fold]
-    tests: list[NDArray]
-    held_out: dict[str, NDArray] = field(default_factory=dict)
-    tuned: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def on(
-        cls,
+    def __init__(
+        self,
         X: NDArray,
         y: NDArray,
         groups: NDArray,
         splits: Sequence[tuple[Rows, Rows]],
-        preparation: Preparation,
-    ) -> "Panel":
-        """Without `splits`, there is one fold, which trains on every row."""
-        splits = splits or [(np.arange(len(y)), np.arange(0))]
-        folds = [Fold(X[train], y[train], groups[train], y.max() + 1, preparation) for train, _ in splits]
-        tests = [
-            fold.transform(X[test]) if len(test) else X[test]
-            for fold, (_, test) in zip(folds, splits, strict=True)
+        steps: Preprocessing,
+    ) -> None:
+        self.y, self.groups = y, groups
+        training = [train for train, _ in splits] or [np.arange(len(y))]
+        self.folds = [TrainingFold(X[rows], y[rows], groups[rows], y.max() + 1, steps) for rows in training]
+        self._tests = [
+            (test, fold.transform(X[test])) for fold, (_, test) in zip(self.folds, splits, strict=False)
         ]
-        return cls(y, groups, splits, folds, tests)
+        self.held_out: dict[str, NDArray] = {}
+        self.tuned: dict[str, Any] = {}
 
     def add(self, name: str, variants: Any, metric: str = "auc") -> None:
         """Fit a learner, or the best by `metric` of a list of its variants. The first wins a tie."""
-        best = -np.inf
-        for variant in variants if isinstance(variants, list) else [variants]:
-            models = [fold.fit(variant) for fold in self.folds]
-            held_out = self._held_out(models)
-            if (score := merit(metric, self.y, held_out)) > best or name not in self.tuned:
-                best, self.tuned[name], self.held_out[name] = score, variant, held_out
-                for fold, model in zip(self.folds, models, strict=True):
-                    fold.models[name] = model
+        variants = variants if isinstance(variants, list) else [variants]
+        models = [[fold.fit(variant) for fold in self.folds] for variant in variants]
+        held_out = [self._out_of_fold(each) for each in models]
+        best = int(np.argmax([score_of(metric, self.y, each) for each in held_out]))
+        self.tuned[name], self.held_out[name] = variants[best], held_out[best]
+        for fold, model in zip(self.folds, models[best], strict=True):
+            fold.models[name] = model
 
-    def _held_out(self, models: list[Any]) -> NDArray:
+    def _out_of_fold(self, models: list[Any]) -> NDArray:
+        """A row that no fold leaves out gets the classes' shares."""
         probability = np.tile(np.bincount(self.y) / len(self.y), (len(self.y), 1))
-        for fold, model, tested, (_, rows) in zip(self.folds, models, self.tests, self.splits, strict=True):
-            if len(rows):
-                probability[rows] = fold.probabilities(model, tested)
+        for fold, model, (rows, transformed) in zip(self.folds, models, self._tests, strict=False):
+            probability[rows] = fold.probabilities(model, transformed)
         return probability
 
     def close(self) -> None:
         """Let go of the training rows."""
-        self.tests = []
+        self._tests = []
         for fold in self.folds:
             fold.rows = fold.resampled = ()
 
