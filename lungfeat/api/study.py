@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from lungfeat.api.train import fusion_entry
 from lungfeat.api.training import Job, Result, start_job
 from lungfeat.errors import LungfeatError, import_extra
-from lungfeat.evaluation.models import METHODS
 from lungfeat.options.base import public
 from lungfeat.options.studies import (
     EnsembleOptions,
@@ -22,6 +21,7 @@ from lungfeat.options.studies import (
 )
 from lungfeat.options.training import TrainOptions
 from lungfeat.report import studies as reports
+from lungfeat.report.model.fusion import fusion_methods
 from lungfeat.studies.ensemble import EnsembleStudy
 from lungfeat.studies.fusion import run_grid, studied_blocks
 from lungfeat.studies.risk_score import RiskScoreStudy
@@ -136,7 +136,7 @@ def _fusion_study(job: Job, options: FusionOptions) -> Result:
     return job.deliver(
         experiment,
         title=f"Fusion study of {job.dataset.schema.label_title}",
-        methods=f"{METHODS[job.settings.preset]} {grid.methods}",
+        methods=f"{fusion_methods(experiment)} {grid.methods}",
         sections=reports.fusion.sections(grid),
         metrics={
             "experiments": grid.table.to_dict("records"),

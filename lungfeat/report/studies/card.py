@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from lungfeat.model.prediction import UNTRAINED
-from lungfeat.report.model.performance import with_interval
+from lungfeat.report.model.scores import with_interval
 from lungfeat.report.page import render_page
 from lungfeat.studies.risk_score import CARD, RiskScoreResults
 from lungfeat.tables.categories import TRUTH, level_key

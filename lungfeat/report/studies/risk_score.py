@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from lungfeat.report.model.performance import with_interval
+from lungfeat.report.model.scores import with_interval
 from lungfeat.report.sections import Item, Plot, Section, Table
 from lungfeat.report.studies import figures
 from lungfeat.report.studies.card import evidence

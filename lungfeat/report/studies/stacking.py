@@ -3,7 +3,7 @@
 import pandas as pd
 
 from lungfeat.report.curves import roc_figure
-from lungfeat.report.model.performance import with_interval
+from lungfeat.report.model.scores import with_interval
 from lungfeat.report.sections import Item, Plot, Section, Table
 from lungfeat.report.studies import figures
 from lungfeat.report.studies.choice import ALL_ROWS, tables
