@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import tempfile
 import time
@@ -16,6 +17,7 @@ from tests.cohort.scans import SHAPE, outputs, start, write_cohort
 app = typer.Typer()
 UNTRAINED = ("--encoder", "untrained")
 SMALL = (*UNTRAINED, "--encoder-box", "16x16x16")
+REGIONS = ("--roi", "1", "--roi", "2", "--roi", "ring(1, 15)", "--features", "radiomics,density")
 
 
 def show(name, found):
@@ -50,7 +52,9 @@ def cases(counts: str = "40,400,4000", cores: int = 2):
         manifest = write_cohort(Path(folder), 8, masks=True)
         command_line(["extract", manifest, "-o", Path(folder, "warm-up"), *SMALL], cores)
         for count in map(int, counts.split(",")):
-            rows = (f"c{n},scans/p{n % 8}.nii.gz,drawn/p{n % 8}.nii.gz" for n in range(count))
+            for n in range(count):  # a file for each, since rows that share one are read once
+                shutil.copyfile(Path(folder, f"scans/p{n % 8}.nii.gz"), Path(folder, f"c{n}.nii.gz"))
+            rows = (f"c{n},c{n}.nii.gz,drawn/p{n % 8}.nii.gz" for n in range(count))
             manifest.write_text("\n".join(["ID,Image,Mask", *rows]))
             arguments = ["extract", manifest, "-o", Path(folder, f"run{count}"), *SMALL]
             show(f"{count} cases of {'x'.join(map(str, SHAPE))}", command_line(arguments, cores))
@@ -72,10 +76,14 @@ def workers(count: int = 8):
 
 
 @app.command()
-def kills(count: int = 20, seed: int = 0):
-    """Kill a batch at a random moment, resume it, and compare every output with a clean run's."""
+def kills(count: int = 20, seed: int = 0, scans: int = 16, regions: bool = False):
+    """Kill a batch at a random moment, resume it, and compare every output with a clean run's.
+
+    With --regions, each scan has three regions of a given mask in place of the segmenter's lungs, and no encoder.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        arguments = ["extract", write_cohort(Path(folder), 16), *SMALL, "--device", "cpu", "-j", "2", "-o"]
+        source, options = write_cohort(Path(folder), scans, masks=regions), REGIONS if regions else SMALL
+        arguments = ["extract", source, *options, "--device", "cpu", "-j", "2", "-o"]
         seconds = command_line([*arguments, Path(folder, "clean")], 2)["wall"]
         rng, identical = random.Random(seed), 0
         for number in range(count):
