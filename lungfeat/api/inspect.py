@@ -39,7 +39,7 @@ def inspect(
     path = None if output is None else Path(output)
     if path is not None and (path.suffix.lower() != ".csv" or path.is_dir()):
         raise LungfeatError(f"The output {path.name} must be a file whose name ends in .csv.")
-    candidates = find_candidates(source, reading)
+    candidates = [each for each in find_candidates(source, reading) if each.chosen or not each.row]
     scans = {(each.scan_id, each.image, each.stack) for each in candidates if each.chosen}
     if shared := colliding(scan_id for scan_id, *_ in scans):
         logger.warning("%d IDs belong to several scans. Check the column ID against your table.", len(shared))

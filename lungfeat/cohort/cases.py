@@ -11,7 +11,7 @@ from lungfeat.cohort.case import Case
 from lungfeat.cohort.inventory import Candidate, take_inventory
 from lungfeat.cohort.manifests import is_manifest, read_manifest
 from lungfeat.cohort.patients import patients_of
-from lungfeat.cohort.regions import regions_of
+from lungfeat.cohort.regions import prefer_contoured, regions_of
 from lungfeat.errors import LungfeatError
 from lungfeat.identifiers import colliding, few
 from lungfeat.options.base import public
@@ -56,6 +56,7 @@ def read_cohort(
     The manifest must have the columns `carry`, and may have those that were `carried` before.
     """
     candidates = find_candidates(source, reading, carry, carried)
+    prefer_contoured(candidates, rois or ())
     taken = [each for each in candidates if each.chosen or each.problem]
     if not taken:
         reasons = "; ".join(sorted({each.reason for each in candidates}))

@@ -1,7 +1,7 @@
 """Workers on other machines, through Dask distributed. They must see the scans and the run folder."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -25,7 +25,7 @@ def connect(address: str) -> Any:
         ) from error
 
 
-def run_on_cluster(tasks: Iterable[Task], job: BatchJob, client: Any) -> Iterator[Any]:
+def run_on_cluster(tasks: Iterable[Task], job: BatchJob, client: Any) -> Generator[Any, None, None]:
     """The outcomes as they end. Dask gives the cases of a worker that dies to the others."""
     from distributed import KilledWorker, as_completed
 

@@ -1,5 +1,7 @@
 """One table of a run's usable cases, with the definition of each column."""
 
+import logging
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +14,13 @@ from lungfeat.cohort.run import Run
 from lungfeat.errors import LungfeatError
 from lungfeat.tables import write_table
 
+logger = logging.getLogger(__name__)
+
 SUFFIXES = (".xlsx", ".csv", ".parquet")
 SHEET_COLUMNS = 16_384  # Excel's limit
+_DATED_ID = re.compile(
+    r"(?P<start>.+?[_ -])(?P<date>(19|20)\d\d-?(0\d|1[0-2])-?([0-2]\d|3[01]))(?P<end>\D.*|)"
+)
 _FACTS = ("patient", "scan_date", "region", "flags", "decision", "mask_source", *ACQUISITION)
 
 
@@ -32,7 +39,8 @@ def export_tables(
     table = pd.concat(
         [cases[facts + carried], *(block.loc[cases.index] for block in blocks.values())], axis=1
     )
-    table = table.set_axis(pd.Index(cases.index if dates else _ids_without_dates(run.cases).loc[cases.index]))
+    if not dates:
+        table = table.rename(index=_ids_without_dates(run.cases.index))
     definitions = [
         *((name, "case", CASE_COLUMNS[name]) for name in ("case_id", *facts)),
         *((name, "manifest", "Copied from the manifest") for name in carried),
@@ -42,20 +50,20 @@ def export_tables(
     return table, pd.DataFrame(definitions, columns=["column", "group", "definition"])
 
 
-def _ids_without_dates(cases: pd.DataFrame) -> pd.Series:
-    """An ID such as 0017_20210301 becomes 0017_visit1, by the order of the patient's dates."""
-    visits = (
-        cases["scan_date"]
-        .groupby(cases["patient"])
-        .transform(lambda dates: pd.factorize(dates, sort=True)[0] + 1)
-    )
-    ids = [
-        case_id.replace(date, f"visit{visit}").replace(date.replace("-", ""), f"visit{visit}")
-        if date
-        else case_id
-        for case_id, date, visit in zip(cases.index, cases["scan_date"], visits, strict=True)
-    ]
-    return pd.Series(ids, cases.index)
+def _ids_without_dates(ids: pd.Index) -> dict[str, str]:
+    """An ID such as 0017_20210301 becomes 0017_date1, by the order of the dates that follow 0017."""
+    matches = [match for case_id in ids if (match := _DATED_ID.fullmatch(case_id))]
+    dates: dict[str, set[str]] = {}
+    for match in matches:
+        dates.setdefault(match["start"], set()).add(match["date"])
+    if matches:
+        logger.info("Dates in IDs are replaced by their order. --dates keeps them.")
+    return {
+        match[
+            0
+        ]: f"{match['start']}date{sorted(dates[match['start']]).index(match['date']) + 1}{match['end']}"
+        for match in matches
+    }
 
 
 def export_files(run: Run, path: Path) -> list[Output]:

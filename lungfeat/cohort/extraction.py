@@ -1,6 +1,5 @@
 """Filling a run folder: what to check first, what is left to do, and what to write when it is done."""
 
-import copy
 import logging
 import os
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from lungfeat.cohort.jobs import BatchJob
 from lungfeat.cohort.placement import possible_stages
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
-from lungfeat.cohort.register import Register, announce, read_register, updated, write_register
+from lungfeat.cohort.register import Register, announce, read_register, registration, updated, write_register
 from lungfeat.cohort.review import Review
 from lungfeat.cohort.run import Run
 from lungfeat.cohort.settings import check_libraries
@@ -72,12 +71,21 @@ class Extraction:
         return {case.case_id: case.fingerprint() for case in self.cohort.cases}
 
     @cached_property
+    def listed(self) -> Register:
+        return {
+            case.case_id: registration(
+                case, self.recipe.mask_key(self.fingerprints[case.case_id], case), self.folder
+            )
+            for case in self.cohort.cases
+        }
+
+    @cached_property
     def remembered(self) -> dict[str, Record]:
         """What cases.csv says about the masks, which stands in for a record that is lost."""
         with suppress(TableError, KeyError):
             cells = read_cells(self.folder.path / "cases.csv", read_register(self.folder))
             masks = cells[["mask_source", "mask_scheme", "mask_sha256"]].to_dict("index")
-            return {str(name): Record(str(name), **mask) for name, mask in masks.items()}  # type: ignore[misc]
+            return {str(name): Record(str(name), **mask) for name, mask in masks.items()}
         return {}
 
     def _check(self) -> None:
@@ -89,7 +97,7 @@ class Extraction:
             conflicts.check_settings(self.folder, self._updated(register), self.recipe, earlier)
 
     def _updated(self, register: Register) -> Register:
-        return updated(copy.deepcopy(register), self.cohort, self.fingerprints, self.recipe, self.folder)
+        return updated(register, self.listed, self.cohort.declined)
 
     def _plan(self, case: Case) -> CaseTask:
         name = case.case_id

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,11 +15,15 @@ from lungfeat.cohort.stages import ScanInFlight, Stages
 from lungfeat.cohort.tasks import CaseTask
 from lungfeat.errors import MaskError, ScanError
 from lungfeat.io.masks import MaskFile, read_mask
+from lungfeat.io.roi import LUNGS
 from lungfeat.io.sides import NotLungsError
 from lungfeat.scan import Mask, Scan, Scheme
 
 if TYPE_CHECKING:
+    from lungfeat.segmenter.flags import Quality
     from lungfeat.segmenter.network import Segmentation
+
+UNUSABLE_SCAN_FLAGS = {"modified_hu"}
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,19 @@ def labels_digest(mask: Mask) -> str:
     return f"{mask.scheme} {hashlib.sha256(np.ascontiguousarray(mask.labels).data).hexdigest()}"
 
 
-def read_saved_mask(path: Path, scan: Scan, scheme: str, may_be_edited: bool) -> Mask:
+def read_saved_mask(path: Path, scan: Scan, scheme: str | None, may_be_edited: bool) -> Mask:
     """A mask of the run folder. Edited lungs get their sides and lobes by the rules of any user's mask."""
-    known: dict[str, Scheme] = {"region": "region"} | (
-        {} if may_be_edited else {"sides": "sides", "lobes": "lobes"}
-    )
-    return read_mask(path, scan, scheme=known.get(scheme))
+    is_known = scheme == "region" or (scheme and not may_be_edited)
+    return read_mask(path, scan, scheme=cast(Scheme, scheme) if is_known else None)
+
+
+def quality_facts(scan: Scan, quality: "Quality") -> dict[str, Any]:
+    """What reading the scan has flagged, with what the checks have."""
+    return {
+        "flags": ";".join(dict.fromkeys((*scan.flags, *quality.flags))),
+        "usable": quality.usable and not set(scan.flags) & UNUSABLE_SCAN_FLAGS,
+        "severity": quality.severity,
+    }
 
 
 class ScanMasks:
@@ -82,7 +93,7 @@ class ScanMasks:
         unedited = fresh.unedited_labels if fresh else task.earlier.unedited_labels
         return MaskInUse(edited, "edited", unedited, label=fresh.label if fresh else None, is_new=False)
 
-    def saved(self, task: CaseTask, scheme: str) -> Mask:
+    def saved(self, task: CaseTask, scheme: str | None) -> Mask:
         return read_saved_mask(self.folder.mask(task.case.case_id), self.scan, scheme, task.may_be_edited)
 
     def _check_edit(self, task: CaseTask, fresh: MaskInUse | None, name: str) -> None:
@@ -98,7 +109,7 @@ class ScanMasks:
                 f"{name} was edited on another scan than the one that now has this ID. Move the file away to "
                 "start from a new mask. If it does fit this scan, name the moved file in a manifest's Mask column."
             )
-        is_given = task.case.mask is not None or earlier.own_mask
+        is_given = earlier.own_mask != (task.case.mask is not None) or (fresh and fresh.source == "user")
         if is_given and fresh and earlier.unedited_labels and not same_start:
             raise MaskError(
                 f"{name} was edited, and the manifest's mask or --roi has changed too. "
@@ -106,20 +117,26 @@ class ScanMasks:
             )
 
     def _fresh(self, task: CaseTask) -> MaskInUse:
-        case, label = task.case, None
+        case = task.case
         if case.mask is None:
-            found = self.segmentation
-            return MaskInUse(
-                found.mask, "network", labels_digest(found.mask), found.uncertainty, found.sides_swapped
-            )
+            return self._from_network()
         if self._file is None or self._file[0] != case.mask:
             self._file = case.mask, MaskFile(case.mask, self.scan, segment=lambda: self.segmentation.mask)
+        file, label = self._file[1], None
         try:
-            mask = self._file[1].read(case.roi, channel=case.channel)
+            mask = file.read(None if case.roi == LUNGS else case.roi, channel=case.channel)
         except NotLungsError:
+            if case.roi == LUNGS:  # asked for beside the file's own regions
+                return self._from_network()
             # PyRadiomics takes label 1 where a batch file gives only a channel.
             label = self.stages.recipe.label or (None if case.channel is None else 1)
             if label is None or case.roi:
                 raise
-            mask = self._file[1].read(label, channel=case.channel or 0)
+            mask = file.read(label, channel=case.channel or 0)
         return MaskInUse(mask, "user", labels_digest(mask), label=label)
+
+    def _from_network(self) -> MaskInUse:
+        found = self.segmentation
+        return MaskInUse(
+            found.mask, "network", labels_digest(found.mask), found.uncertainty, found.sides_swapped
+        )

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe, wait
@@ -52,7 +52,7 @@ class Process:
         self.pipe.close()
 
 
-def run_locally(tasks: Iterable[Task], count: int, jobs: list[BatchJob]) -> Iterator[Any]:
+def run_locally(tasks: Iterable[Task], count: int, jobs: list[BatchJob]) -> Generator[Any, None, None]:
     """The outcomes of `count` tasks as they end, from one process for each of `jobs`."""
     if count == 1:
         yield from map(jobs[0].worker(jobs[0]), tasks)
@@ -119,7 +119,7 @@ def _serve(job: BatchJob, pipe: Connection) -> None:
 
     threadpool_limits(job.placement.threads)
     worker, outbox, lanes = job.worker(job), _Outbox(pipe), ThreadPoolExecutor(job.placement.lanes)
-    logging.getLogger("lungfeat").addHandler(QueueHandler(outbox))
+    logging.getLogger("lungfeat").addHandler(QueueHandler(outbox))  # type: ignore[arg-type]
 
     def answer(task: Task) -> None:
         outbox.put_nowait((task.case.case_id, worker(task), worker.stages.needs_restart))

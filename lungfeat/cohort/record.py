@@ -75,7 +75,7 @@ class Record:
         """Whether the recipe's segmenter and label would give this record's mask."""
         sha256 = recipe.segmenter["sha256"]
         if self.own_mask:
-            return self.segmenter in ("", sha256) and self.label in (None, recipe.label)
+            return self.segmenter in ("", sha256) and self.label in (None, recipe.label or 1)
         return self.mask_key == digest(self.fingerprint, None, sha256)
 
     @property

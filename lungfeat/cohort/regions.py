@@ -10,7 +10,7 @@ from pathlib import Path
 from lungfeat.cohort.case import Case
 from lungfeat.cohort.inventory import Candidate
 from lungfeat.errors import LungfeatError, ScanError
-from lungfeat.identifiers import safe_id
+from lungfeat.identifiers import few, safe_id
 from lungfeat.io.names import redact
 from lungfeat.io.roi import LUNGS, expand, found_in
 
@@ -35,24 +35,48 @@ def regions_of(
             labels.setdefault(each.scan_id, set()).add((each.label, each.channel))
     names_in, cases = cache(_structure_names), []
     for scan, candidate in zip(scans, taken, strict=True):
-        wanted = [candidate.label] if candidate.label else rois or [LUNGS]
-        layer = channel if candidate.channel is None else candidate.channel
-        if layer is None and candidate.label.isdecimal():
-            layer = 0  # so that the number is a voxel's value, as it is to PyRadiomics
+        wanted: Sequence[str | None] = [candidate.label] if candidate.label else rois or [None]
         has_several = len(wanted) > 1 or len(labels.get(scan.scan_id, ())) > 1
+        masked = replace(scan, mask=candidate.mask, channel=_channel(candidate, channel))
         for roi in wanted:
-            is_pattern = not expand(roi, [])
-            if roi == LUNGS:
-                found = [replace(scan, mask=candidate.mask, channel=layer if candidate.mask else None)]
+            is_pattern = roi is not None and not expand(roi, [])
+            if roi is None or roi == LUNGS:
+                found = [replace(masked, roi=roi) if candidate.mask else scan]
             elif candidate.mask:
                 parts = expand(roi, names_in(candidate.mask)) if is_pattern else []
-                found = [replace(scan, mask=candidate.mask, roi=one, channel=layer) for one in parts or [roi]]
+                found = [replace(masked, roi=one) for one in parts or [roi]]
             else:
                 found = list(_from_structure_sets(scan, candidate, roi))
             for case in found:
                 named = replace(case, region=_region_name(case, is_found=is_pattern))
                 cases.append(_with_region_in_id(named) if has_several or is_pattern else named)
     return list(dict.fromkeys(cases))  # two patterns may match one structure
+
+
+def prefer_contoured(candidates: list[Candidate], rois: Sequence[str]) -> None:
+    """In an export, take the series that the structures were drawn on, where the rule chose another of its study."""
+
+    def has_structures(each: Candidate) -> bool:
+        return any(found_in(roi, one.names) for one in each.structure_sets for roi in rois if roi != LUNGS)
+
+    contoured: dict[object, Candidate] = {}
+    for each in candidates:
+        if each.stack and each.stack.tags.modality == "CT" and not each.row and has_structures(each):
+            contoured.setdefault((each.scan_id, each.stack.study), each)
+    moved = []
+    for each in candidates:
+        other = contoured.get((each.scan_id, each.stack.study)) if each.stack and each.chosen else None
+        if other and not has_structures(each):
+            each.chosen, other.chosen = False, True
+            moved.append(each.scan_id)
+    if moved:
+        logger.info("For %s, took the series that the structures were drawn on.", few(moved))
+
+
+def _channel(candidate: Candidate, default: int | None) -> int | None:
+    """With a channel, a number is a voxel's value, as a Label is to PyRadiomics."""
+    channel = default if candidate.channel is None else candidate.channel
+    return 0 if channel is None and candidate.label.isdecimal() else channel
 
 
 def _check(taken: list[Candidate], rois: Sequence[str]) -> None:
@@ -104,7 +128,9 @@ def _from_structure_sets(scan: Case, candidate: Candidate, roi: str) -> Iterator
 def _region_name(case: Case, is_found: bool) -> str:
     """The name of a structure that a pattern has found is free text, and may hold the patient's."""
     name = redact(case.roi, case.stack.tags.secrets) if is_found and case.stack and case.roi else case.roi
-    return f"{name or LUNGS} in channel {case.channel}" if case.channel else name or ""
+    if case.channel:
+        return f"{name or LUNGS} in channel {case.channel}"
+    return name if name and name != LUNGS else ""
 
 
 def _with_region_in_id(case: Case) -> Case:

@@ -3,14 +3,14 @@
 import json
 import logging
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from lungfeat.atomic import atomic_file
 from lungfeat.cohort.case import Case
-from lungfeat.cohort.cases import Cohort
 from lungfeat.cohort.folder import RunFolder
-from lungfeat.cohort.recipe import Recipe, digest
+from lungfeat.cohort.recipe import digest
 from lungfeat.identifiers import few, short_hash
 
 logger = logging.getLogger(__name__)
@@ -68,49 +68,62 @@ def files_key(case: Case) -> str:
     return digest(case.stamp())[:16]
 
 
-def updated(
-    register: Register, cohort: Cohort, fingerprints: dict[str, str], recipe: Recipe, folder: RunFolder
-) -> Register:
+def registration(case: Case, mask_key: str, folder: RunFolder) -> Registration:
+    """What the input says about a case. One whose scan is missing has no origin."""
+    entry = Registration(case.scan_id, case.patient, case.scan_date, case.region, mask_key=mask_key)
+    entry.stated = case.stated | _header_facts(case)
+    if not case.problem and case.image.exists():
+        entry.origins, entry.files_key = origins_of(case, folder), files_key(case)
+    return entry
+
+
+def updated(register: Register, listed: Register, declined: Collection[str]) -> Register:
     """The register with the input's cases first, then those of earlier commands."""
-    listed = {}
-    for case in cohort.cases:
-        old = register.get(case.case_id) or Registration(case.scan_id)
-        origins = origins_of(case, folder)
-        is_missing = bool(case.problem) or not case.image.exists()
-        known = old if is_missing or set(origins) & set(old.origins) else Registration(case.scan_id)
-        listed[case.case_id] = Registration(
-            case.scan_id,
-            case.patient or known.patient,
-            case.scan_date or known.scan_date,
-            case.region,
-            mask_key=recipe.mask_key(fingerprints[case.case_id], case),
-            origins=old.origins if is_missing else origins,
-            files_key="" if is_missing else files_key(case),
-            stated=known.stated | case.stated | _header_facts(case),
-            added=old.added,
-        )
-    scans = {case.scan_id for case in cohort.cases}
-    others = {case_id: entry for case_id, entry in register.items() if case_id not in listed}
-    for case_id, entry in others.items():
-        if entry.scan_id in scans:
-            entry.state = "superseded"
-        elif entry.state != "superseded" and {entry.scan_id, case_id} & cohort.declined:
-            entry.state = "declined"
-        elif entry.state == "listed":
-            entry.state = "earlier"
-    return listed | others
+    scans = {entry.scan_id for entry in listed.values()}
+    result = {case_id: _over(entry, register.get(case_id)) for case_id, entry in listed.items()}
+    for case_id, entry in register.items():
+        if case_id in listed:
+            continue
+        if entry.scan_id in scans or entry.state == "superseded":
+            result[case_id] = replace(entry, state="superseded")
+        elif entry.scan_id in declined or case_id in declined or entry.state == "declined":
+            result[case_id] = replace(entry, state="declined")
+        else:
+            result[case_id] = replace(entry, state="earlier")
+    return result
+
+
+def _over(new: Registration, old: Registration | None) -> Registration:
+    """What was known of a scan stays known, where an input leaves it out."""
+    if old is None:
+        return new
+    is_same_scan = not new.origins or set(new.origins) & set(old.origins) or new.files_key == old.files_key
+    known = old if is_same_scan else Registration(new.scan_id)
+    return replace(
+        new,
+        patient=new.patient or known.patient,
+        scan_date=new.scan_date or known.scan_date,
+        origins=new.origins or old.origins,
+        stated=known.stated | new.stated,
+        added=old.added,
+    )
 
 
 def announce(before: Register, after: Register) -> None:
-    """Say which cases a new input has set aside."""
+    """Say which cases a new input has set aside, or has brought in a second time."""
     news = {
         "declined": "Chosen is no for %s. They stay in the run, and models leave them out.",
         "superseded": "The regions of %s are no longer asked for. They leave the tables, and their masks stay.",
     }
     for state, message in news.items():
-        changed = [name for name, entry in before.items() if entry.state != state == after[name].state]
-        if changed:
+        if changed := [name for name, entry in before.items() if entry.state != state == after[name].state]:
             logger.warning(message, few(changed))
+    new = {entry.mask_key for name, entry in after.items() if name not in before and entry.origins}
+    if twice := [name for name, entry in after.items() if entry.state == "earlier" and entry.mask_key in new]:
+        logger.warning(
+            "The scans of %s are now in the run under other IDs too. `lungfeat forget` removes the old cases.",
+            few(twice),
+        )
 
 
 def _header_facts(case: Case) -> dict[str, Any]:

@@ -51,7 +51,9 @@ class Review:
             columns={found: name for name in COLUMNS if (found := optional_column(rows, name))}
         )
         if not {"case_id", "decision"} <= set(rows):
-            raise TableError(f"{self.path} needs the headings case_id and decision in its first row.")
+            raise TableError(
+                f"{self.path} needs the headings case_id and decision in its first row, and a heading over every other column."
+            )
         for number, word in rows["decision"].items():
             if word.lower() not in _WORDS:
                 raise TableError(

@@ -10,6 +10,7 @@ from typing import Any
 from lungfeat.cohort.batch import open_batch
 from lungfeat.cohort.case import Case
 from lungfeat.cohort.jobs import BatchJob, Worker
+from lungfeat.cohort.masks import quality_facts
 from lungfeat.cohort.outputs import Output
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.stages import ScanInFlight
@@ -60,8 +61,7 @@ class MaskWorker(Worker):
         if not task.finished(sha256):
             found = self.stages.segment(ScanInFlight(scan(), task.case.case_id))
             quality = assess(scan(), found.mask, found.uncertainty, found.sides_swapped)
-            flags = ";".join(dict.fromkeys([*scan().flags, *quality.flags]))
-            facts = {"flags": flags, "usable": quality.usable, "severity": quality.severity}
+            facts = quality_facts(scan(), quality)
             task.mask.write(
                 lambda path: write_mask(path, found.mask, scan()), f"{task.fingerprint} {sha256}", facts
             )

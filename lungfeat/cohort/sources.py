@@ -33,7 +33,7 @@ def find_sources(folder: RunFolder, source: "Input | None") -> dict[str, Case]:
             if not each.problem and (each.stack or each.chosen):
                 offered |= dict.fromkeys((files_key(case), f"series {series}", f"id {each.scan_id}"), case)
         for name, entry in register.items():
-            series = (folder.record(name) or Record(name)).facts.get("series")
+            series = (folder.record(name) or Record(name)).facts.get("series", "")
             keys = (entry.files_key, series and f"series {series}", f"id {entry.scan_id}")
             if key := next((key for key in keys if key in offered), None):
                 found[name] = replace(offered[key], case_id=name)

@@ -11,7 +11,7 @@ from lungfeat.io.names import without_file_names
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseResult:
     record: Record  # its `error` may still name files
     mask: bytes = b""  # a new file for the run folder
 
@@ -44,8 +44,8 @@ class CaseTask:
         blocks = all(self.earlier.has(block, recipe) for block in recipe.blocks)
         return blocks and not self.earlier.error and self.mask_is_current(recipe)
 
-    def failure(self, message: str) -> Outcome:
-        return Outcome(replace(self.earlier, error=message))
+    def failure(self, message: str) -> CaseResult:
+        return CaseResult(replace(self.earlier, error=message))
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class ScanTask:
     def case(self) -> Case:
         return self.regions[0].case
 
-    def failure(self, message: str) -> list[Outcome]:
+    def failure(self, message: str) -> list[CaseResult]:
         return [task.failure(message) for task in self.regions]
 
 
-def commit(folder: RunFolder, outcome: Outcome) -> None:
+def commit(folder: RunFolder, outcome: CaseResult) -> None:
     """Save the record, which names the new mask and the one that it replaces, and only then the mask.
 
     So wherever a stop comes, a mask that we wrote is known as ours, and is not taken for an edit.

@@ -9,10 +9,10 @@ from typing import Any
 
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.jobs import Worker, explain
-from lungfeat.cohort.masks import MaskInUse, ScanMasks, labels_digest
+from lungfeat.cohort.masks import MaskInUse, ScanMasks, labels_digest, quality_facts
 from lungfeat.cohort.record import Record
 from lungfeat.cohort.stages import ScanInFlight, device_facts
-from lungfeat.cohort.tasks import CaseTask, Outcome, ScanTask
+from lungfeat.cohort.tasks import CaseResult, CaseTask, ScanTask
 from lungfeat.features.density import density_features
 from lungfeat.io.masks import write_mask
 from lungfeat.io.scans import read_scan
@@ -20,7 +20,7 @@ from lungfeat.scan import Mask, Scan
 
 
 class CaseWorker(Worker):
-    def process(self, task: ScanTask) -> list[Outcome]:
+    def process(self, task: ScanTask) -> list[CaseResult]:
         recipe = self.job.recipe
         if "cnn" in recipe.blocks and not all(each.is_done(recipe.only(["cnn"])) for each in task.regions):
             self.stages.prepare_encoder()
@@ -38,7 +38,7 @@ class CaseWorker(Worker):
         picks_a_label = task.case.roi or task.case.channel is not None or self.job.recipe.label
         return task.case.needs_segmenter or not picks_a_label
 
-    def _measure(self, task: CaseTask, masks: ScanMasks) -> Outcome:
+    def _measure(self, task: CaseTask, masks: ScanMasks) -> CaseResult:
         scan, flight, encoded = masks.scan, masks.flight, b""
         record = replace(task.earlier, error="", keys=dict(task.earlier.keys), voxels=masks.voxels)
         if task.mask_is_current(self.job.recipe):
@@ -51,7 +51,7 @@ class CaseWorker(Worker):
         self._compute(record, "cnn", lambda: self.stages.cnn(flight, mask))
         self._compute(record, "density", lambda: density_features(scan, mask))
         record.facts = record.facts | device_facts(record.facts, flight.devices)
-        return Outcome(record, encoded)
+        return CaseResult(record, encoded)
 
     def _compute(self, record: Record, block: str, features: Callable[[], Any]) -> None:
         recipe = self.job.recipe
@@ -73,7 +73,7 @@ class CaseWorker(Worker):
             label=chosen.label,
             mask_key=recipe.mask_key(task.fingerprint, case),
             mask_source=chosen.source,
-            mask_scheme=chosen.mask.scheme,
+            mask_scheme=str(chosen.mask.scheme),
             mask_sha256=hashlib.sha256(encoded).hexdigest() if encoded else task.mask_sha256,
             replaced_sha256=task.mask_sha256 if encoded else "",
             labels=labels_digest(chosen.mask) if chosen.source == "edited" else chosen.unedited_labels,
@@ -87,10 +87,9 @@ def _with_findings(record: Record, task: CaseTask, scan: Scan, chosen: MaskInUse
 
     quality = assess(scan, chosen.mask, chosen.uncertainty, chosen.sides_swapped)
     step_mm, _, pixel_mm = scan.spacing_zyx_mm.round(6).tolist()
-    facts = asdict(scan.acquisition) | {
-        "flags": ";".join(dict.fromkeys((*scan.flags, *quality.flags))),
-        "usable": quality.usable and "modified_hu" not in scan.flags,
-        "severity": quality.severity,
+    facts = {
+        **asdict(scan.acquisition),
+        **quality_facts(scan, quality),
         "region": str(chosen.label or task.case.region),
         "pixel_mm": pixel_mm,
         "step_mm": step_mm,

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from unittest import mock
 
 import nibabel
@@ -77,9 +78,12 @@ def wait_until(condition, seconds=180):
     return result
 
 
-def density(source, output="run", **options):
-    """The quickest extraction, with its scans done one by one in the test's own process."""
-    with mock.patch("lungfeat.cohort.batch.run_locally", _in_this_process):
+def density(source, output="run", report=False, **options):
+    """The quickest extraction: scans are done one by one in the test's own process, and no report is drawn."""
+    with (
+        mock.patch("lungfeat.cohort.batch.run_locally", _in_this_process),
+        nullcontext() if report else mock.patch("lungfeat.api.extract.write_report"),
+    ):
         return extract(source, output, **{"features": "density", "device": "cpu"} | options)
 
 

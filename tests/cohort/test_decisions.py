@@ -51,6 +51,23 @@ def test_typed_decisions_hold_at_once_and_across_reruns(run):
     assert usable(run) == IDS[:3]
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        b"case_id,decision,\nflagged,accept,a note without a heading\n",
+        b"case_id;decision;note\r\n flagged ; Accept ;\r\n;;\r\n",
+        "case_id,decision,note\nflagged,accept,légère\n".encode("utf-16"),
+    ],
+)
+def test_review_files_as_people_save_them(run, typed):
+    REVIEW.write_text("case_id,decision,note\n")
+    assert usable(run) == IDS[:3]
+    REVIEW.write_bytes(typed)
+    run.decide("0017", "reject")
+    assert usable(run) == IDS[1:]
+    assert (b"without a heading" in typed) == ("without a heading" in REVIEW.read_text("utf-8"))
+
+
 def test_deciding_keeps_the_users_rows_and_columns(run, caplog):
     REVIEW.write_text("case_id,decision,mine\nelsewhere,reject,x\nflagged,,y\n")
     run.decide("flagged", "accept", "=1+1, and\nmore")
@@ -133,7 +150,7 @@ def test_forgetting_leaves_no_trace_even_after_a_stop(run, monkeypatch):
     run.decide("=GONE-1", "reject", "withdrew")
     pd.read_csv("run/cases.csv", dtype=str).assign(mine="x").to_csv("run/cases.csv", index=False)
     monkeypatch.setenv("LUNGFEAT_CACHE", "cache")
-    before = density("manifest.csv").block("density")
+    before = density("manifest.csv", report=True).block("density")
     assert len(holding(Path("run"), "GONE-1")) > 7 and holding(Path("cache"), "GONE-1")
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(forgetting, "write_tables", None)
@@ -156,7 +173,7 @@ def test_forgetting_a_patient_a_case_or_nothing(run):
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.parquet"])
 def test_an_export_has_the_usable_cases_and_no_date(run, name):
     table = export(run, name)
-    assert table["case_id"].tolist() == ["0017", "0017_visit2", "=GONE-1"] and "scan_date" not in table
+    assert table["case_id"].tolist() == ["0017", "0017_date1", "=GONE-1"] and "scan_date" not in table
     assert {"contrast", "ctdivol_mgy", "position", "kernel", "patient"} <= set(table)
     if name.endswith("xlsx"):
         saved, columns = pd.read_excel(name, sheet_name=None, engine="openpyxl").values()

@@ -75,7 +75,7 @@ def test_names_in_files_and_headers_reach_no_output(tmp_path):
     save_volume(tmp_path / "Quillfeather_mask.nii", chest_labels()[:5, :5, :5])
     (tmp_path / "Quillfeather2.nii.gz").write_bytes(b"cut")
     rows = [("S1", "Quillfeather.nii", "Quillfeather_mask.nii"), ("S2", "Quillfeather2.nii.gz", "")]
-    files = density(pd.DataFrame(rows, columns=["ID", "Image", "Mask"]), "out/files")
+    files = density(pd.DataFrame(rows, columns=["ID", "Image", "Mask"]), "out/files", report=True)
     assert list(files.failures) == ["S1", "S2"]
     tags = {"PatientName": "Quillfeather^Zebedee", "PatientBirthDate": "19470312"}
     save_dicom(
@@ -83,7 +83,7 @@ def test_names_in_files_and_headers_reach_no_output(tmp_path):
         ct_slices(patient="QUILLFEATHER_19470312", SeriesDescription="CT 12.03.1947", **tags),
     )
     inspect("export", "out/series.csv")
-    assert density("out/series.csv", "out/dicom").cases.index.tolist() == [
+    assert density("out/series.csv", "out/dicom", report=True).cases.index.tolist() == [
         patient_key("QUILLFEATHER_19470312")
     ]
     for word in ("Quillfeather", "QUILLFEATHER", "19470312", "12.03.1947"):

@@ -12,7 +12,7 @@ from lungfeat import LungfeatError, inspect, read_scan
 from lungfeat.cohort import worker
 from tests.cohort.scans import density, edit_mask, stamps
 from tests.io.dicom.test_structures import TUMOUR, save_seg
-from tests.io.samples import chest_affine, chest_labels, nifti_image, save_dicom, save_volume
+from tests.io.samples import chest_affine, chest_labels, ct_slices, nifti_image, save_dicom, save_volume
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -98,6 +98,20 @@ def test_patterns_and_expressions_find_an_exports_structures(export):
         run = density(source, output, roi=rois)
         assert expected.items() < voxels(run).items() and voxels(run)["P001_ring_GTV-1_12"] > TUMOUR.sum()
         assert list(run.failures) == ["P001_Heart"] and set(run.cases["patient"]) == {"P001"}
+
+
+def test_the_series_that_the_structures_were_drawn_on_is_taken(export):
+    save_dicom(export / "softer", ct_slices(series=1, ConvolutionKernel="B20f"))
+    assert inspect(export).query("Chosen == 'yes'")["Kernel"].tolist() == ["B20f"]
+    assert density(export, roi="GTV-1").cases.loc["P001", ["status", "kernel"]].tolist() == ["ok", "B30f"]
+
+
+def test_lungs_beside_a_files_own_regions_come_from_the_segmenter(batch):
+    cases = density(batch[:1].drop(columns="Label"), roi=[1, "lungs"]).cases
+    assert cases[["region", "mask_source", "mask_scheme"]].to_dict("split", index=True)["data"] == [
+        ["1", "user", "region"],
+        ["", "network", "sides"],
+    ]
 
 
 def test_a_new_region_or_an_edit_leaves_the_others_alone(export):
