@@ -4,8 +4,11 @@ The file is the user's. What a decision was made on is noted in the store when a
 a decision that has lapsed is moved to the column `lapsed`, so that it can be made again by hand.
 """
 
+import csv
+import io
 import json
 import logging
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -18,7 +21,9 @@ from lungfeat.cohort.folder import RunFolder, file_version
 from lungfeat.cohort.register import read_register
 from lungfeat.errors import LungfeatError, TableError
 from lungfeat.identifiers import few, restore_ids
-from lungfeat.tables import optional_column, read_table, write_table
+from lungfeat.tables import optional_column, write_table
+from lungfeat.tables.text import read_text
+from lungfeat.tables.writer import GUARDED
 
 logger = logging.getLogger(__name__)
 
@@ -46,14 +51,12 @@ class Review:
         """Every cell as text, with the IDs spelled as the run has them."""
         if not self.path.exists() or not self.path.stat().st_size:
             return pd.DataFrame(columns=COLUMNS, dtype=object)
-        rows = read_table(self.path).astype(object).fillna("")
+        rows = _read_rows(self.path)
         rows = rows.rename(
             columns={found: name for name in COLUMNS if (found := optional_column(rows, name))}
         )
         if not {"case_id", "decision"} <= set(rows):
-            raise TableError(
-                f"{self.path} needs the headings case_id and decision in its first row, and a heading over every other column."
-            )
+            raise TableError(f"{self.path} needs the headings case_id and decision in its first row.")
         for number, word in rows["decision"].items():
             if word.lower() not in _WORDS:
                 raise TableError(
@@ -158,6 +161,23 @@ class Review:
         binding = self._binding(case_id, decision)
         keys = _keys(self.folder, case_id) if binding else None
         return not keys or (binding[1] in keys[0] and binding[2] in keys[1])
+
+
+def _read_rows(path: Path) -> pd.DataFrame:
+    """By row number. Typed rows are often shorter or longer than the first, which `read_table` would refuse."""
+    try:
+        text = read_text(path).lstrip()
+        lines = list(
+            csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.split("\n")[0].count), strict=True)
+        )
+    except (TableError, csv.Error) as error:
+        raise TableError(
+            f"{path} cannot be read. Save it as CSV UTF-8, and close any quotation mark."
+        ) from error
+    cells = pd.DataFrame([[re.sub(GUARDED, r"\1", cell.strip()) for cell in line] for line in lines or [[]]])
+    cells = cells.astype(object).fillna("").set_axis(range(1, len(cells) + 1))
+    headings = [name or f"column {place}" for place, name in enumerate(cells.iloc[0], 1)]
+    return cells.iloc[1:].set_axis(headings, axis=1).loc[lambda rows: (rows != "").any(axis=1)]
 
 
 Keys = tuple[tuple[str, ...], tuple[str, ...], str]

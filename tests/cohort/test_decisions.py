@@ -54,7 +54,8 @@ def test_typed_decisions_hold_at_once_and_across_reruns(run):
 @pytest.mark.parametrize(
     "typed",
     [
-        b"case_id,decision,\nflagged,accept,a note without a heading\n",
+        b"case_id,decision\nflagged,accept,a note without a heading\n",
+        b"case_id,decision,note\n0017,accept,\nflagged,accept",
         b"case_id;decision;note\r\n flagged ; Accept ;\r\n;;\r\n",
         "case_id,decision,note\nflagged,accept,légère\n".encode("utf-16"),
     ],
