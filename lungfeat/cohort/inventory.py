@@ -1,31 +1,22 @@
 """Everything that an input holds, and which of it becomes a case under which ID."""
 
-import math
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from lungfeat.errors import ScanError
 from lungfeat.identifiers import IdSource, colliding, patient_key, safe_id, short_hash
 from lungfeat.io.files import Listing, list_files
-from lungfeat.io.volumes import Volume, data_files, open_volume, volume_suffix
+from lungfeat.io.kinds import holds_labels
+from lungfeat.io.volumes import volume_suffix
 from lungfeat.options.scans import ReadingOptions
 
 if TYPE_CHECKING:
     from lungfeat.io.dicom.stacks import Stack
     from lungfeat.io.dicom.structure_sets import StructureSet
-
-_MASK_WORD = re.compile("mask|seg|label|lobe|roi|gtv", re.IGNORECASE)
-_MASK_COMPRESSION = 20  # a CT packs to a half or a third
-_MASK_EDGE_SHARE = 0.1  # of neighbouring pixels; noise makes most of an image's differ
 
 
 @dataclass
@@ -121,34 +112,9 @@ def _separate(candidates: list[Candidate]) -> None:
 
 def _volume_candidate(path: Path, root: Path, id_from: IdSource) -> Candidate:
     scan_id = folder_id(path, root) if id_from == "folder" else file_id(path)
-    if path != root and _holds_labels(path):
+    if path != root and holds_labels(path):
         return Candidate(path, scan_id, False, "a mask")
     return Candidate(path, scan_id, True, "a volume file")
-
-
-def _holds_labels(path: Path) -> bool:
-    """Whether a volume is a mask, from as little of it as will tell. An unreadable one counts as a scan."""
-    try:
-        volume = open_volume(path)
-        middle, stored = volume.grid.shape[0] // 2, data_files(path)[-1].stat().st_size
-        packed = stored * _MASK_COMPRESSION < math.prod(volume.grid.shape) * volume.dtype.itemsize
-        if volume_suffix(path).startswith(".nii"):  # read a plane at a time, so the first is cheap
-            return _plane_holds_labels(volume, 0) and (packed or _plane_holds_labels(volume, middle))
-        # ITK reads a whole file or nothing, so voxels are looked at only where the signs are in doubt.
-        signs = packed + (volume.dtype.itemsize == 1) + bool(_MASK_WORD.search(path.name))
-        in_doubt = signs == 1 or bool(_MASK_WORD.search(path.parent.name))
-        return signs >= 2 or (in_doubt and _plane_holds_labels(volume, middle))
-    except ScanError:
-        return False
-
-
-def _plane_holds_labels(volume: Volume, index: int) -> bool:
-    stored = next(islice(volume.planes(), index, None))
-    low, high = sorted(
-        float(value) * volume.slope + volume.intercept for value in (stored.min(), stored.max())
-    )
-    is_patchy = abs(low) < 0.5 and np.mean(stored[:, 1:] != stored[:, :-1]) < _MASK_EDGE_SHARE
-    return bool(is_patchy or (low > -0.01 and high < 1.01))  # the latter is a probability map
 
 
 def _dicom_candidates(

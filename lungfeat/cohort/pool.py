@@ -117,7 +117,7 @@ def _serve(job: BatchJob, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     from threadpoolctl import threadpool_limits
 
-    threadpool_limits(job.placement.threads)
+    threadpool_limits({"blas": 1, "openmp": job.placement.threads})  # lanes would race to set BLAS's
     worker, outbox, lanes = job.worker(job), _Outbox(pipe), ThreadPoolExecutor(job.placement.lanes)
     logging.getLogger("lungfeat").addHandler(QueueHandler(outbox))  # type: ignore[arg-type]
 

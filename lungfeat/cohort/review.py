@@ -174,10 +174,16 @@ def _read_rows(path: Path) -> pd.DataFrame:
         raise TableError(
             f"{path} cannot be read. Save it as CSV UTF-8, and close any quotation mark."
         ) from error
-    cells = pd.DataFrame([[re.sub(GUARDED, r"\1", cell.strip()) for cell in line] for line in lines or [[]]])
-    cells = cells.astype(object).fillna("").set_axis(range(1, len(cells) + 1))
-    headings = [name or f"column {place}" for place, name in enumerate(cells.iloc[0], 1)]
-    return cells.iloc[1:].set_axis(headings, axis=1).loc[lambda rows: (rows != "").any(axis=1)]
+    width = max(map(len, lines), default=0)
+    first, *rows = [
+        [re.sub(GUARDED, r"\1", cell.strip()) for cell in line] + [""] * (width - len(line))
+        for line in lines or [[]]
+    ]
+    headings = [
+        name if name and name not in first[:at] else f"column {at + 1}" for at, name in enumerate(first)
+    ]
+    filled = {number: row for number, row in enumerate(rows, 2) if any(row)}
+    return pd.DataFrame(list(filled.values()), list(filled), headings, dtype=object)
 
 
 Keys = tuple[tuple[str, ...], tuple[str, ...], str]

@@ -12,12 +12,12 @@ import typer
 
 from lungfeat import chest_phantom, write_scan
 from tests.benchmarks.extraction import command_line
-from tests.cohort.scans import SHAPE, outputs, start, write_cohort
+from tests.cohort.scans import SHAPE, outputs, start, wait_until, write_cohort
 
 app = typer.Typer()
 UNTRAINED = ("--encoder", "untrained")
 SMALL = (*UNTRAINED, "--encoder-box", "16x16x16")
-REGIONS = ("--roi", "1", "--roi", "2", "--roi", "ring(1, 15)", "--features", "radiomics,density")
+REGIONS = ("--roi", "1", "--roi", "2", "--roi", "ring(1, 15)", "--features", "density")
 
 
 def show(name, found):
@@ -77,17 +77,23 @@ def workers(count: int = 8):
 
 @app.command()
 def kills(count: int = 20, seed: int = 0, scans: int = 16, regions: bool = False):
-    """Kill a batch at a random moment, resume it, and compare every output with a clean run's.
+    """Kill a batch at a random moment of its work, resume it, and compare every output with a clean run's.
 
-    With --regions, each scan has three regions of a given mask in place of the segmenter's lungs, and no encoder.
+    With --regions, each scan has three regions of a given mask in place of the segmenter's lungs, and only
+    densitometry, so that more of the kills fall among the writes.
     """
     with tempfile.TemporaryDirectory() as folder:
         source, options = write_cohort(Path(folder), scans, masks=regions), REGIONS if regions else SMALL
         arguments = ["extract", source, *options, "--device", "cpu", "-j", "2", "-o"]
-        seconds = command_line([*arguments, Path(folder, "clean")], 2)["wall"]
+        command_line([*arguments, Path(folder, "clean")], 2)
+        first, last = (
+            Path(folder, "clean", name).stat().st_mtime for name in ("run.json", "store/tables.json")
+        )
+        seconds = last - first
         rng, identical = random.Random(seed), 0
         for number in range(count):
             command = start(*arguments, run := Path(folder, str(number)))
+            wait_until((run / "store").exists)
             time.sleep(moment := rng.uniform(0, seconds))
             if command.poll() is None:
                 os.killpg(command.pid, signal.SIGKILL)
