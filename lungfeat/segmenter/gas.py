@@ -9,7 +9,7 @@ WALL_ABOVE_HU = -750  # a wall half as thick as a slice still parts two bodies o
 PURE_AIR_BELOW_HU = -940
 # A small pocket is mostly rim, which blurs into its wall. A large one must be purer than a lobe with emphysema.
 PURE_SHARE_BY_ML = (5, 100, 500), (0.3, 0.55, 0.75)
-SMALLEST_POCKET_ML = 0.5
+SMALLEST_POCKET_ML, SMALLEST_POCKET_VOXELS = 0.5, 30
 SMALLEST_LUNG_MASS = 0.05  # of the other lung's
 RESTING_SHARE = 0.5
 
@@ -27,7 +27,7 @@ def foreign_air(hu: NDArray, labels: NDArray[np.uint8], voxel_ml: float) -> Bina
         return np.zeros(labels.shape, bool)
     mass = pieces.sums(np.maximum(hu + 1000, 1))
     is_lung = (mass == pieces.largest_of_each_value(mass)) & (mass >= SMALLEST_LUNG_MASS * mass.max())
-    suspect = ~is_lung & (pieces.sizes * voxel_ml >= SMALLEST_POCKET_ML)
+    suspect = ~is_lung & (pieces.sizes >= max(SMALLEST_POCKET_ML / voxel_ml, SMALLEST_POCKET_VOXELS))
     if suspect.any():
         needed = np.interp(pieces.sizes * voxel_ml, *PURE_SHARE_BY_ML)
         suspect &= pieces.sums(hu < PURE_AIR_BELOW_HU) >= needed * pieces.sizes

@@ -49,8 +49,10 @@ def pleural_air(chest: Chest) -> Binary:
     beside_lung = (pleural_share <= PLEURAL_SHARE[1]) | (pieces.sizes * chest.voxel_ml > COLLAPSING_ML)
     is_sheet &= (pleural_share >= PLEURAL_SHARE[0]) & beside_lung
     is_sheet &= pieces.sums(_beside_vessels(empty, chest)) <= MOST_VESSELS * pieces.sizes
-    tops = pieces.bounds[1][:, 0]
-    return pieces.painted(is_sheet & (tops > centre(chest.lungs)[0]))  # the gut's gas lies lower
+    is_high = pieces.bounds[1][:, 0] > centre(chest.lungs)[0]  # the gut's gas lies lower
+    is_sheet &= is_high
+    # Among many patches of emphysema, one may lie along the wall by chance.
+    return pieces.painted(is_sheet & (pieces.sizes[is_sheet].sum() > pieces.sizes[is_high].sum() / 2))
 
 
 def _beside_vessels(empty: Binary, chest: Chest) -> Binary:
