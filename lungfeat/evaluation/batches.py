@@ -91,12 +91,16 @@ def adapted_batches(
     """Each batch that some model was tested on but not trained on, and whether it had the rows to adapt to."""
     names = batches.names_of(dataset)
     pairs = [(names[split.train], names[split.test]) for split in splits]
-    found = {}
-    for trained, tested in pairs if test is None else [*pairs, (names, batches.names_of(test))]:
-        new = pd.Series(tested[name_codes(tested, tuple(set(trained))) < 0])
-        for _, rows in new.groupby(new.astype(str).str.casefold()):
-            found[rows.iloc[0]] = len(rows) >= FEWEST_NEW and rows.iloc[0] != UNKNOWN
-    return found
+    if test is not None:
+        pairs.append((names, batches.names_of(test)))
+    return {name: adapted for pair in pairs for name, adapted in new_batches(*pair).items()}
+
+
+def new_batches(trained: Sequence[str] | NDArray, tested: NDArray) -> dict[str, bool]:
+    """Each batch of the `tested` rows that is not among the `trained`, and whether ComBat can adapt to it."""
+    new = pd.Series(tested[name_codes(tested, tuple(set(trained))) < 0])
+    batches = [rows for _, rows in new.groupby(new.astype(str).str.casefold())]
+    return {rows.iloc[0]: len(rows) >= FEWEST_NEW and rows.iloc[0] != UNKNOWN for rows in batches}
 
 
 def name_codes(found: NDArray, known: tuple[str, ...]) -> NDArray[np.intp]:

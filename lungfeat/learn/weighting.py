@@ -24,9 +24,13 @@ def feature_weights(fusion: BlockFusion, features: NDArray, targets: NDArray, n_
 
 
 def _lasso_weights(selector: LassoSelector, n_rows: int) -> NDArray:
-    """The variances with which ridge regression gives exactly the Lasso's coefficients."""
+    """The variances with which ridge regression gives exactly the Lasso's coefficients.
+
+    A penalty below a coefficient's standard error is the luck of a flat error curve, and counts as that error.
+    """
     lengths = np.linalg.norm(selector.fold_coef_[selector.get_support()], axis=2)
-    return lengths / (selector.alpha_ * n_rows)
+    error = np.sqrt(selector.errors_.mean(axis=1).min() / n_rows)
+    return lengths / (max(selector.alpha_, error) * n_rows)
 
 
 def _component_weight(components: NDArray, targets: NDArray) -> float:

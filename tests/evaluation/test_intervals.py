@@ -11,7 +11,7 @@ from lungfeat.evaluation.scored import Fold, Scored
 from lungfeat.learn.metrics import decide
 from lungfeat.learn.scores import roc_area
 from lungfeat.options.training import Design
-from tests.learn.cohorts import MeanDifference, shifted_cohort
+from tests.learn.cohorts import QuickLogistic, shifted_cohort
 
 
 def fixed(y, risk, groups=None):
@@ -73,7 +73,7 @@ def test_at_the_papers_size_intervals_are_tight_and_a_true_gain_is_found():
     shifts, results = np.repeat([0.6, 0.38], 3), []
     for seed in range(60):
         X, y = shifted_cohort(404, shifts, seed)
-        models = {"all": MeanDifference(), "table": MeanDifference(3)}
+        models = {"all": QuickLogistic(), "table": QuickLogistic(3)}
         scored = evaluate(models, Problem(X, y, np.arange(404)), Design(), jobs=1)
         truth = models["all"].fit(X, y).true_auc(shifts)
         results.append(
@@ -91,7 +91,7 @@ def test_leaving_sites_out_predicts_a_new_site():
         site, y = np.repeat(np.arange(3), 200), (rng.random(600) < 0.4) * 1
         X = (rng.normal(size=600) + y * rng.normal(1.1, 0.4, 3)[site])[:, None]
         problem = replace(Problem(X, y, np.arange(600)), site=site)
-        scored = evaluate({"": MeanDifference()}, problem, Design(leave_site_out=True), jobs=1)[""]
+        scored = evaluate({"": QuickLogistic()}, problem, Design(leave_site_out=True), jobs=1)[""]
         area, new = scored.scores.loc["auc"], stats.norm.cdf(rng.normal(1.1, 0.4, 200) / 2**0.5)
         covered.append(np.mean((area.low <= new) & (new <= area.high)))
     assert np.mean(covered) > 0.88 and scored.interval_method == "new_site"

@@ -46,20 +46,35 @@ def shifted_cohort(n, shifts, seed, share=0.37):
     return rng.normal(size=(n, len(shifts))) + np.outer(y, shifts), y
 
 
-class MeanDifference(ClassifierMixin, BaseEstimator):
-    """A very cheap learner, on the first `width` columns, for simulations of many cohorts."""
+class QuickLogistic(ClassifierMixin, BaseEstimator):
+    """scikit-learn's default logistic regression on the first `width` columns, without its checks' cost."""
 
     def __init__(self, width=None):
         self.width = width
 
     def fit(self, X, y):
-        negative, positive = (X[y == code, : self.width].mean(axis=0) for code in (0, 1))
-        self.classes_, self.coef_, self.middle_ = np.arange(2), positive - negative, (positive + negative) / 2
+        X = np.column_stack([np.ones(len(y)), X[:, : self.width]])
+        beta, penalty = np.zeros(X.shape[1]), np.diag(np.arange(X.shape[1]) > 0)
+        for _ in range(6):
+            p = expit(X @ beta)
+            beta += np.linalg.solve((X.T * p * (1 - p)) @ X + penalty, X.T @ (y - p) - penalty @ beta)
+        self.classes_, self.intercept_, self.coef_ = np.arange(2), beta[0], beta[1:]
         return self
 
     def predict_proba(self, X):
-        return expit(np.outer((X[:, : self.width] - self.middle_) @ self.coef_, [-1, 1]))
+        return expit(np.outer(X[:, : self.width] @ self.coef_ + self.intercept_, [-1, 1]))
 
     def true_auc(self, shifts):
         """On all the patients that `shifted_cohort` could draw."""
         return ndtr(self.coef_ @ shifts[: self.width] / np.linalg.norm(self.coef_) / 2**0.5)
+
+
+def outcome_from(kind, score, seed=0):
+    """An outcome of each kind that rises with `score`. Times are rounded, so that some are tied."""
+    rng = np.random.default_rng([seed, 1])
+    if kind == "continuous":
+        return score + rng.normal(size=len(score))
+    if kind == "survival":
+        time, end = (rng.exponential(scale, len(score)).round(2) for scale in (np.exp(-score), 2))
+        return np.column_stack([np.minimum(time, end), time <= end])
+    return np.digitize(score + rng.logistic(size=len(score)), [-1, 0.5, 2] if kind == "ordinal" else [0])

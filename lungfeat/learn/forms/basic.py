@@ -24,7 +24,11 @@ class Chain(Form):
         return X
 
     def extras(self, X: NDArray) -> dict[str, NDArray]:
-        return self.steps[-1].extras(Chain(self.steps[:-1]).apply(X)) if self.steps else {}
+        found: dict[str, NDArray] = {}
+        for step in self.steps:
+            found |= step.extras(X)
+            X = step.apply(X)
+        return found
 
     def adapted(self, X: NDArray) -> Form:
         return Chain((self.steps[0].adapted(X), *self.steps[1:])) if self.steps else self

@@ -45,4 +45,4 @@ class SurvivalAt(Form):
     hazards: NDArray[np.float64]  # cumulative, for a score of 0
 
     def apply(self, X: NDArray) -> NDArray:
-        return np.hstack([X, np.exp(-self.hazards * np.exp(X))])
+        return np.hstack([X, np.exp(-self.hazards * np.exp(X.clip(max=100)))])

@@ -62,7 +62,7 @@ class Survival(Outcome):
     def head(self, y: NDArray, held_out: NDArray, offsets: NDArray) -> Form:
         known = ~np.isnan(held_out[:, 0])
         time, event = y[known].T
-        jumps = event / RiskSets(time).from_own_time(np.exp(held_out[known, 0]))
+        jumps = event / RiskSets(time).from_own_time(np.exp(held_out[known, 0].clip(-100, 100)))
         return SurvivalAt(
             self.horizons, np.array([jumps[time <= horizon].sum() for horizon in self.horizons])
         )
