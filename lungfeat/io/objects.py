@@ -65,7 +65,7 @@ def scan_and_mask(scan: ScanLike, mask: MaskLike, *, parts: bool = True) -> tupl
     read = as_scan(scan, lungs=False)
     lacks_geometry = read is not scan and is_placeholder(source_layout(read).source)
     if not isinstance(mask, Mask):
-        from lungfeat.io.masks import MaskFile
+        from lungfeat.io.maskfile import MaskFile
 
         mask = MaskFile(mask, read).read_lungs_or_region()
     elif mask.scheme is None or mask.labels.dtype != np.uint8:

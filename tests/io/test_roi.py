@@ -6,7 +6,8 @@ import SimpleITK
 
 from lungfeat.errors import LungfeatError, MaskError
 from lungfeat.io import roi
-from lungfeat.io.masks import MaskFile, read_mask, structure_names
+from lungfeat.io.maskfile import MaskFile
+from lungfeat.io.masks import read_mask, structure_names
 from lungfeat.scan import Mask
 from tests.io.dicom.test_structures import save_rtstruct
 from tests.io.samples import SHAPE, SPACING, save_volume

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lungfeat.errors import ScanError
-from lungfeat.io.dicom.grouping import acquisition_order, grouped
-from lungfeat.io.dicom.headers import Tags
+from lungfeat.io.dicom.acquisitions import acquisition_order
+from lungfeat.io.dicom.frames import Tags, grouped
 from lungfeat.io.dicom.reconstructions import has_other_units, is_modified
 from lungfeat.io.dicom.stacks import MIN_SLICES, Stack
 
 MIN_CHEST_MM = 200.0
 MIN_LUNG_SHARE = 0.7  # of the most that any series of the study shows
+TOO_FEW_SLICES = f"fewer than {MIN_SLICES} slices"
 _SAME_RANGE_SHARE = 0.9
 
 _CHEST = re.compile(r"chest|thora|torax|lung|pulm|poumon|hrct|ctpa|\b(tap|cap|wb)\b|whole ?body|胸|肺")
@@ -111,7 +112,7 @@ def unsuitable(stack: Stack) -> str:
     if not stack.is_axial:
         return "not axial"
     if len(stack.frames) < MIN_SLICES and tags.frame_count < MIN_SLICES:
-        return f"fewer than {MIN_SLICES} slices"
+        return TOO_FEW_SLICES
     return ""
 
 

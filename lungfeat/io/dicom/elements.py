@@ -4,6 +4,7 @@ pydicom parses every sequence that it passes, which is most of the time spent on
 only steps over them (PS3.5, sections 7.1 and 7.5). pydicom still reads whatever has structure.
 """
 
+import math
 import zlib
 from collections.abc import Container
 from struct import Struct
@@ -45,6 +46,25 @@ def pick_elements(data: bytes, wanted: Container[int], stop: int) -> Elements:
 
 def ascii_text(value: bytes | None) -> str:
     return (value or b"").decode("ascii", "replace").strip(" \0")
+
+
+def parse_numbers(value: bytes, count: int) -> tuple[float, ...] | None:
+    """Exactly `count` finite numbers, or None. Some writers use a decimal comma."""
+    try:
+        numbers = tuple(map(float, value.rstrip(b" \0").replace(b",", b".").split(b"\\")))
+    except ValueError:
+        return None
+    return numbers if len(numbers) == count and math.isfinite(sum(numbers)) else None
+
+
+def parse_number(value: bytes) -> float | None:
+    numbers = parse_numbers(value, 1)
+    return numbers[0] if numbers else None
+
+
+def parse_integer(value: bytes) -> int | None:
+    number = parse_number(value)
+    return None if number is None else int(number)
 
 
 def _walk(

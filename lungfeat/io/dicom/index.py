@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from lungfeat.atomic import atomic_file
-from lungfeat.io.dicom.headers import Frame, read_frames
+from lungfeat.io.dicom.frames import Frame
+from lungfeat.io.dicom.headers import read_frames
 from lungfeat.io.files import File, Opener
 from lungfeat.io.weights import cache_folder
 

@@ -17,7 +17,8 @@ from pydicom.tag import Tag
 from pydicom.uid import UID, CTImageStorage, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from lungfeat.errors import ScanError
-from lungfeat.io.dicom.headers import Frame, frame_numbers
+from lungfeat.io.dicom.frames import Frame
+from lungfeat.io.dicom.multiframe import frame_numbers
 from lungfeat.io.files import File, Opener
 from lungfeat.io.hounsfield import PADDING_HU, rescale
 from lungfeat.io.limits import MAX_DICOM_FILE_BYTES, check_size

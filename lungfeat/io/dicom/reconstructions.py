@@ -2,7 +2,7 @@
 
 import re
 
-from lungfeat.io.dicom.headers import Tags
+from lungfeat.io.dicom.frames import Tags
 
 _OTHER_UNITS = {"MGML", "PCT", "Z_EFF", "ED", "EDW", "OD"}  # values of RescaleType
 _OTHER_QUANTITIES = {"EFF_ATOMIC_NUM", "ELECTRON_DENSITY", "MAT_FRACTIONAL", "MAT_VALUE_BASED"}

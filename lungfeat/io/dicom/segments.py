@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from lungfeat.errors import MaskError
-from lungfeat.io.dicom.headers import frame_numbers
 from lungfeat.io.dicom.levels import Plane, SliceLevels, extent
+from lungfeat.io.dicom.multiframe import frame_numbers
 from lungfeat.io.dicom.pixels import stored_values
 from lungfeat.io.grids import ORIGIN_TOLERANCE_VOXELS, describe, mismatch, place
 from lungfeat.io.limits import check_size

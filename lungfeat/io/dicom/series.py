@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from lungfeat.errors import ScanError
-from lungfeat.io.dicom.choice import choose, studies_of
+from lungfeat.io.dicom.choice import TOO_FEW_SLICES, choose, studies_of
+from lungfeat.io.dicom.frames import Frame
 from lungfeat.io.dicom.grouping import find_stacks
-from lungfeat.io.dicom.headers import Frame
 from lungfeat.io.dicom.stacks import Stack, file_problem
 from lungfeat.io.files import Listing, list_files
 from lungfeat.progress import track
 
 _PROGRESS_FILES = 2000
+_MANY_LONE_SLICES = 10  # more than a study has of trackers and key images
 
 
 def stacks_under(path: Path, listing: Listing) -> tuple[list[Stack], list[list[Frame]]]:
@@ -78,6 +79,11 @@ def select(stacks: list[Stack], series: str, interpolate_gaps: bool) -> Stack:
 
 
 def nothing_suitable(reasons: list[str]) -> str:
+    if (count := reasons.count(TOO_FEW_SLICES)) >= _MANY_LONE_SLICES:
+        return (
+            f"The slices are spread over {count} series of {TOO_FEW_SLICES}: a converter or an anonymiser may "
+            "have given each its own SeriesInstanceUID. Export the series again, with one UID for all."
+        )
     return (
         f"No series is an axial chest CT (found: {'; '.join(sorted(set(reasons)))}). "
         "Export the axial CT series, or choose a series yourself in the table of `lungfeat inspect`."

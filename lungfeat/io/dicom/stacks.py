@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lungfeat.errors import ScanError
 from lungfeat.identifiers import short_hash
-from lungfeat.io.dicom.headers import Frame, Tags
+from lungfeat.io.dicom.frames import Frame, Tags
 from lungfeat.io.dicom.pixels import PixelReader
 from lungfeat.io.dicom.reconstructions import has_other_units, is_modified
 from lungfeat.io.dicom.spacing import (
@@ -39,6 +39,13 @@ class Stack:
     overlaps: bool = False  # whether it was split from an acquisition that overlaps it
     origin: int = 0  # tells apart scans that an anonymiser gave the same UIDs
     shares_uid: bool = False  # with a series of another patient or study
+
+    @classmethod
+    def of(cls, frames: list[Frame]) -> "Stack":
+        """The stack of these sorted slices, with the tags of the middle one."""
+        tags = frames[len(frames) // 2].tags
+        assert tags is not None
+        return cls(tags, frames)
 
     @property
     def study(self) -> tuple[str, str, int]:

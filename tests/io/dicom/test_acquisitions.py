@@ -97,6 +97,13 @@ def test_a_study_uid_of_its_own_in_each_slice(tmp_path):
     assert_same(read_scan(save_dicom(tmp_path, slices)))
 
 
+def test_a_series_uid_of_its_own_in_each_slice_is_named(tmp_path):
+    slices = ct_slices()
+    for index, dataset in enumerate(slices):
+        dataset.SeriesInstanceUID = uid("series", index)
+    assert "its own SeriesInstanceUID" in refusal(save_dicom(tmp_path, slices))
+
+
 def test_decimal_commas(tmp_path):
     slices = ct_slices((chest_hu() + 1024) * 2, RescaleSlope="0.5", RescaleIntercept="-1024.0")
     for path in save_dicom(tmp_path, slices).iterdir():

@@ -2,6 +2,7 @@
 
 import shutil
 import zlib
+from functools import partial
 from io import BytesIO
 
 import numpy as np
@@ -90,16 +91,17 @@ def _jpeg2000(frame):
     return stream.getvalue()
 
 
-def _run_lengths(frame):
+def _encode(syntax, frame):
     layout = {"bits_allocated": 8, "bits_stored": 8, "pixel_representation": 0, "samples_per_pixel": 1}
-    return get_encoder(uids.RLELossless).encode(
+    return get_encoder(syntax).encode(
         frame, rows=39, columns=47, number_of_frames=1, photometric_interpretation="MONOCHROME2", **layout
     )
 
 
 ENCODERS = {
     uids.JPEG2000Lossless: _jpeg2000,
-    uids.RLELossless: _run_lengths,
+    uids.RLELossless: partial(_encode, uids.RLELossless),
+    uids.JPEGLSLossless: partial(_encode, uids.JPEGLSLossless),
     "1.2.840.10008.1.2.8.1": lambda frame: zlib.compress(np.packbits(frame, bitorder="little"), wbits=-15),
 }
 
