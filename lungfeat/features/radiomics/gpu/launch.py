@@ -44,7 +44,7 @@ def lanes_for(count: int) -> int:
 def upload(array: NDArray, device: torch.device) -> torch.Tensor:
     """Through pinned memory, so that the host does not wait for the stream."""
     tensor = torch.from_numpy(np.ascontiguousarray(array))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 @triton.jit
