@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-import joblib
+import loky
 import psutil
 
 
 def cores() -> int:
     """The physical cores that this process may use, and no more than OMP_NUM_THREADS."""
-    asked, found = os.environ.get("OMP_NUM_THREADS", ""), joblib.cpu_count(only_physical_cores=True)
+    asked, found = os.environ.get("OMP_NUM_THREADS", ""), loky.cpu_count(only_physical_cores=True)
     return min(found, int(asked)) if asked.isdecimal() and int(asked) else found
 
 

@@ -33,6 +33,12 @@ def chest_phantom(
 
     `emphysema` is about the share of the lungs that lies below -950 HU. `seed` varies the chest's size,
     its vessels, the patches of emphysema and the noise.
+
+    Examples
+    --------
+    >>> scan, mask = chest_phantom((24, 48, 48), emphysema=0.2)
+    >>> scan.hu.shape, mask.scheme
+    ((24, 48, 48), 'sides')
     """
     rng = np.random.default_rng(seed)
     spacing = EXTENT_MM[0] / shape[0], EXTENT_MM[1] / shape[1], EXTENT_MM[2] / shape[2]
@@ -126,7 +132,8 @@ class _Field:
     def at(self, z: float, upper_bias: bool = False) -> Plane:
         below, part = divmod(z / (2 * self.cell_mm) + len(self.lattice) / 2, 1)
         layer = (1 - part) * self.lattice[int(below)] + part * self.lattice[int(below) + 1]
-        return self.rows @ (layer + upper_bias * z / 250) @ self.columns
+        bias = z / 250 if upper_bias else 0.0
+        return self.rows @ (layer + bias) @ self.columns
 
 
 def _damage_level(chest: _Chest, patches: _Field, share: float) -> float:

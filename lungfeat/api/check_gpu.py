@@ -73,7 +73,7 @@ def check_gpu(
     peak_gib = (
         torch.cuda.max_memory_allocated(card.device) / 2**30 if card.is_gpu and recover(card.device) else None
     )
-    seconds = {}
+    seconds: dict[str, float] = {}
     for trial in (trial for trial in held if math.isfinite(trial.gpu_s)):
         stage = trial.comparisons[0].stage
         seconds |= {stage: trial.gpu_s, f"{stage} on all CPU cores": trial.cpu_s}

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 SCAN_BYTES = 4 * 2**30  # of the host's memory, for computing on a 512 x 512 x 600 scan with the next one read
 LEAST_LANES = 2  # one scan computes while another is read or written
+MOST_LANES = 16  # for one GPU; more threads of one process would mostly wait for Python's lock
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def place_workers(device: str, stages: Sequence[str], jobs: int | None, cases: i
     """This machine's workers. `jobs` scans compute at once: by default, as many as cores and memory allow."""
     gpus = _trusted_gpus(device, stages, apart=True)
     if jobs is None:
-        jobs = min(max(cores(), LEAST_LANES * len(gpus)), max(1, free_bytes() // SCAN_BYTES))
+        wanted = min(max(cores(), LEAST_LANES * len(gpus)), MOST_LANES * len(gpus)) if gpus else cores()
+        jobs = min(wanted, max(1, free_bytes() // SCAN_BYTES))
     jobs = min(jobs, cases)
     threads, gpus = max(1, cores() // jobs), gpus[:jobs]
     # A GPU's scans share one process, since each further one would take a context's memory from the card.

@@ -26,7 +26,7 @@ from lungfeat.segmenter.scores import dice
 T = TypeVar("T")
 STAGES = ("segmenter", "radiomics", "cnn")
 USUAL_SHAPE = (300, 512, 512)
-WARM_UP_SHAPE = (60, 180, 180)  # large enough for every kernel that whole lungs take
+WARM_UP_SHAPE = (80, 200, 200)  # large enough for every kernel that whole lungs take
 
 
 @dataclass(frozen=True)

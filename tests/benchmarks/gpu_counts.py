@@ -66,9 +66,11 @@ class Tracer(TorchDispatchMode):
         tensors = [leaf for leaf in tree_leaves((args, result)) if isinstance(leaf, torch.Tensor)]
         if func in (aten.index.Tensor, aten.searchsorted.Tensor, aten.new_zeros.default):
             tensors = tensors[1:]  # hardly any of the first is read
-        passes = args[0].itemsize if func is aten.sort.default else 1
+        moved = sum(tensor.nbytes for tensor in tensors)
+        if func is aten.sort.default:  # each pass reads and writes the keys and their indices
+            moved += 2 * args[0].itemsize * sum(tensor.nbytes for tensor in result)
         self.counts["launches"] += SORT_LAUNCHES if func is aten.sort.default else 1
-        self.counts["GB"] += (2 * passes - 1) * sum(tensor.nbytes for tensor in tensors) / 1e9
+        self.counts["GB"] += moved / 1e9
         if func.overloadpacket in (aten.mean, aten.sum, aten.sub_):
             self.counts["TFLOP"] += args[0].numel() / 1e12
 
@@ -121,7 +123,7 @@ def kernels_work(counts):
         patch.object(builder, "binary_op", computing),
         patch.object(laplacian, "LARGE_REGION_VOXELS", 0),
         patch(
-            "lungfeat.features.radiomics.gpu.launch.INTERPRETED_LANES", 4096
+            "lungfeat.features.radiomics.gpu.launch.INTERPRETED_LANES", 8192
         ),  # few lanes idle in the last block
     ):
         radiomics_features(scan, mask, turn=unshared(scan.hu, CPU))

@@ -42,6 +42,12 @@ def test_each_gpu_gets_one_worker_and_its_share_of_the_scans_in_flight(machine, 
     ]
 
 
+def test_many_cores_give_a_gpus_scans_more_threads(machine, monkeypatch):
+    machine(512, [Verdict("cuda:0", stages=NETWORKS)])
+    monkeypatch.setattr(placement, "cores", lambda: 64)
+    assert place_workers("cuda", NETWORKS, None, 100) == [Placement("cuda:0", NETWORKS, 4, 16, forced=True)]
+
+
 def test_a_gpu_that_is_trusted_with_nothing_leaves_the_work_to_the_cores(machine, caplog):
     machine(64, [Verdict("cuda:0", notices=("it is no faster",))])
     assert place_workers("auto", NETWORKS, None, 100) == [Placement()] * 8

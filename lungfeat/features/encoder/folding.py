@@ -70,10 +70,8 @@ def round_carrying(weight: Tensor, length: int, dtype: torch.dtype) -> Tensor:
     """
     if dtype == weight.dtype:
         return weight
-    steps, carried = (
-        weight.reshape(-1, length).T.clone(memory_format=torch.contiguous_format),
-        torch.zeros(()),
-    )
+    steps = weight.reshape(-1, length).T.clone(memory_format=torch.contiguous_format)
+    carried = torch.zeros(())
     for step in steps:
         wanted = step + carried
         carried = wanted - step.copy_(wanted.to(dtype))

@@ -64,7 +64,7 @@ class Encoder:
     ) -> None:
         large = math.prod(box) >= LARGE_BOX_VOXELS
         self.device, self.dtype = device, dtype or (network_dtype(device) if large else torch.float32)
-        self.winograd = large and device.type == "cpu" if winograd is None else winograd
+        self.winograd = (large and device.type == "cpu") if winograd is None else winograd
         self.noise = noise_field(box, self.dtype).to(device)
         stem, blocks, scale = fold(network, self.dtype)
         self.stem, self.scale = self._stem(stem), scale.to(device)
@@ -140,10 +140,8 @@ class Encoder:
             )
             pooled = _halve(x, 0)
             torch.maximum(pooled[0], previous, out=pooled[0])
-            result[start : start + planes], previous = (
-                _halve(_halve(pooled, 1), 2).relu_().view(self.dtype),
-                x[-1],
-            )
+            result[start : start + planes] = _halve(_halve(pooled, 1), 2).relu_().view(self.dtype)
+            previous = x[-1]
         return result[None].permute(0, 4, 1, 2, 3)
 
 

@@ -33,7 +33,8 @@ def _transforms() -> list[Tensor]:
 def _tiles(length: int, dilation: int) -> Tensor:
     """(SPAN, tiles): the voxel of one axis that each tile reads at each place, or -1 for a zero."""
     line = [voxel for start in range(dilation) for voxel in (-1, *range(start, length, dilation))]
-    return torch.tensor(line + [-1] * (-(len(line) - 1) % TILE + 1)).unfold(0, SPAN, TILE).T
+    zeros = -(len(line) - 1) % TILE + 1  # enough to fill the last tile
+    return torch.tensor(line + [-1] * zeros).unfold(0, SPAN, TILE).T
 
 
 class WinogradConv:
@@ -57,10 +58,8 @@ class WinogradConv:
         features, voxels = len(self.kernels[0]), depth * height * width
         source = x[0].permute(1, 2, 3, 0).reshape(voxels, channels)
         result = x.new_empty(voxels + 1, features)  # the last row takes what falls outside
-        rows, columns = (
-            _tiles(height, self.dilation)[:, None, :, None],
-            _tiles(width, self.dilation)[None, :, None],
-        )
+        rows = _tiles(height, self.dilation)[:, None, :, None]
+        columns = _tiles(width, self.dilation)[None, :, None]
         places = (rows * width + columns).flatten(2)[..., None] + torch.arange(depth) * height * width
         places[((rows < 0) | (columns < 0)).flatten(2)] = voxels
         chunks = places.split(max(1, VOXELS_AT_ONCE // depth), dim=2)

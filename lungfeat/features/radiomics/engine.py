@@ -65,7 +65,7 @@ def radiomics_features(
 
 def radiomics_by_region(
     scan: Scan,
-    masks: Mapping[str, Mask],
+    masks: Mapping[str, MaskLike],
     params: Params = None,
     *,
     threads: int | None = None,
@@ -92,9 +92,9 @@ def radiomics_by_region(
     if scan.stored_as_float and cuts_fractions(scan, settings):
         _warn_of_floats()
     found, sharing = {}, dict[str, PreparedRegion]()
-    for name, mask in masks.items():
+    for name, given in masks.items():
         with _naming(name):
-            mask.require_on(scan)
+            _, mask = scan_and_mask(scan, given, parts=False)
             if settings.engine == "pyradiomics":
                 found[name] = _by_pyradiomics(scan, mask, settings)
             elif (
@@ -137,8 +137,8 @@ def _naming(region: str) -> Iterator[None]:
 
 
 def _load_settings(params: str | os.PathLike | Mapping[str, Any] | None) -> RadiomicsSettings:
+    settings = RadiomicsSettings.load(params)
     given: Any = read_params(Path(params)) if isinstance(params, str | os.PathLike) else params
-    settings = RadiomicsSettings.load(given)
     if given and "label" in (given.get("setting") or {}):
         logger.warning("The parameter `label` is ignored here: features use the whole mask that is passed.")
     return settings

@@ -55,7 +55,7 @@ class Measurement:
         else:
             tallies = partial(self._tally, NumbaBackend(self.image, self.whole))
         tasks: list[Callable[[], list[Features]]] = [
-            partial(self._formulas, image, tallies) for image in self.images
+            partial(self._image_features, image, tallies) for image in self.images
         ]
         if "shape" in self.settings.features:
             tasks.insert(0, self._shapes)
@@ -78,7 +78,7 @@ class Measurement:
         # What the host can work out beforehand must not hold up the card.
         level = typical_level(self.image, self.whole)
         for part in self.parts:
-            _ = part.region.starts_among(self.whole), part.counted.starts, part.counted.size
+            _ = part.region.starts_among(self.whole), part.counted.starts, part.counted.size  # all are cached
         with turn() as hu:
             image = hu if self.parts[0].is_scan else upload(self.image, hu.device)
             backend = TritonBackend(image, self.whole, level)
@@ -105,14 +105,14 @@ class Measurement:
             counts = with_distant_neighbours(counts, values, part.region, bins, steps)
         return Tally(first_order, bins, counts)
 
-    def _formulas(
+    def _image_features(
         self, image: ImageSettings, tallies: Callable[[ImageSettings], list[Tally]]
     ) -> list[Features]:
         return [
-            self._name(image, tally, part) for tally, part in zip(tallies(image), self.parts, strict=True)
+            self._features(image, tally, part) for tally, part in zip(tallies(image), self.parts, strict=True)
         ]
 
-    def _name(self, image: ImageSettings, tally: Tally, part: PreparedRegion) -> Features:
+    def _features(self, image: ImageSettings, tally: Tally, part: PreparedRegion) -> Features:
         found = {"firstorder": tally.first_order}
         if tally.counts:
             for family in self.wanted.keys() & TEXTURES:

@@ -86,9 +86,8 @@ def _resegment(image: NDArray, region: FramedRegion, limits: list[float], mode: 
     elif mode == "sigma":
         bounds = values.mean() + values.std() * bounds
     kept = np.zeros(image.shape, bool)
-    kept[region.box][region.inside] = (values >= bounds[0]) & (
-        values <= (bounds[1] if len(bounds) > 1 else np.inf)
-    )
+    lowest, highest = bounds if len(bounds) == 2 else (bounds[0], np.inf)
+    kept[region.box][region.inside] = (values >= lowest) & (values <= highest)
     return _checked(kept, f"Within resegmentRange {limits}, the region")
 
 

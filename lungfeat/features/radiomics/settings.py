@@ -133,14 +133,10 @@ class RadiomicsSettings:
         """Settings from a parameter file or its contents. None gives the paper's 1,316 features."""
         if engine not in ENGINES:
             raise LungfeatError(f"Unknown radiomics engine {engine!r}. Use native or pyradiomics.")
-        given = (
-            DEFAULT_PARAMS
-            if params is None
-            else params
-            if isinstance(params, Mapping)
-            else read_params(Path(params))
-        )
-        sections = _mapping(given, "the top level")
+        if isinstance(params, str | os.PathLike):
+            sections = _mapping(read_params(Path(params)), "the top level")
+        else:
+            sections = _mapping(DEFAULT_PARAMS if params is None else params, "the top level")
         if stray := sorted(set(sections) - {"setting", "imageType", "featureClass", "voxelSetting"}):
             raise _bad(f"{stray[0]} is not a section. Put it under setting, imageType or featureClass")
         setting = _mapping(sections.get("setting"), "setting")
@@ -240,9 +236,11 @@ def _check(
         default = inherited.get(key, KEYS[key][0] if key in KEYS else FIXED.get(key))
         if key in IGNORED or value is None or value == default:
             continue
-        if key in keys and not keys[key][1][0](value):
-            raise _bad(f"{key} is {value!r}, but must be {keys[key][1][1]}")
-        if key not in keys and native:
+        if key in keys:
+            is_valid, expected = keys[key][1]
+            if not is_valid(value):
+                raise _bad(f"{key} is {value!r}, but must be {expected}")
+        elif native:
             raise _uncovered(f"{key}: {value}")
         kept[key] = value
     return kept

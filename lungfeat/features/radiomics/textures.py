@@ -40,7 +40,7 @@ def texture_features(
 
 def _runs(runs: NDArray, part: PreparedRegion, near: Neighbourhood) -> tuple[NDArray, NDArray]:
     """The matrices of the directions along which two voxels lie, and the lengths that occur in them."""
-    allowed = np.flatnonzero(near.allows(DIRECTIONS))
+    allowed = np.flatnonzero(near.allows(DIRECTIONS)).tolist()
     kept = [d for d in allowed if runs[d, :, 1:].any() or part.region.has_line(d)]
     used = np.flatnonzero(runs.any(axis=(0, 1)))
     return near.merge_runs(runs[:, :, used][kept], DIRECTIONS[kept], part.spacing_zyx_mm), used + 1

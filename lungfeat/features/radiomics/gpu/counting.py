@@ -27,29 +27,42 @@ def count_textures(values: Tensor, places: Tensor, region: FramedRegion, bins: B
     """Count the matrices of a region whose voxels hold `values`, and lie at `places` in its frame."""
     if len(bins.levels) > MOST_LEVELS or region.framed.size > MOST_ITEMS:
         raise OverflowError(f"its kernels take {MOST_LEVELS:,} grey levels and {MOST_ITEMS:,} voxels at most")
-    top, longest = len(bins.levels) + 1, max(region.inside.shape)
-    shapes = [(len(DIRECTIONS), top, top), (len(DIRECTIONS), top, longest), (2, top, NEIGHBOURS + 1)]
-    shapes.append((top, SMALL_ZONE))
+    device, top, longest = places.device, len(bins.levels) + 1, max(region.inside.shape)
+    shapes = [
+        (len(DIRECTIONS), top, top),
+        (len(DIRECTIONS), top, longest),
+        (top, NEIGHBOURS + 1),
+        (top, SMALL_ZONE),
+    ]
     sizes = [math.prod(shape) for shape in shapes]
     copies = max(1, min(MOST_COPIES, CELLS_OF_ALL_COPIES // sum(sizes), region.size // VOXELS_PER_COPY))
-    tables = places.new_zeros(copies, sum(sizes), dtype=torch.int64)
-    pairs, runs, around, small = (
-        part.view(n) for part, n in zip(tables[0].split(sizes), shapes, strict=True)
-    )
-    spread, device = tuple(tables.shape), places.device
+    # A count cannot exceed the number of voxels, so only the sums of deviations need 64 bits.
+    tables = places.new_zeros(copies, sum(sizes), dtype=torch.int32)
+    deviation = places.new_zeros(copies, top, NEIGHBOURS + 1, dtype=torch.int64)
+    (pairs, runs, dependence, small), spread = tables[0].split(sizes), tuple(tables.shape)
 
-    ranks = places.new_zeros(region.framed.size, dtype=torch.int16)
-    edges, rank_of = upload(bins.edges, device), upload(bins.ranks, device)
-    launch(_bin, region.size, ranks, values, places, edges, rank_of, len(edges) - 1)
-    lines = _lines(region)
+    ranks, lines = _ranks(values, places, region, bins), _lines(region)
     launch(_walk, int(lines[0, -1]), pairs, runs, ranks, *upload(lines, device), top, longest, *spread)
     words, level_of = torch.empty_like(places), upload(np.append(0, bins.levels).astype(np.int32), device)
     offsets = upload(np.append(region.offsets, 0).astype(np.int32), device)
-    launch(_surround, region.size, *around, words, ranks, places, offsets, level_of, *spread)
+    launch(
+        _surround, region.size, dependence, deviation, words, ranks, places, offsets, level_of, top, *spread
+    )
     large = count_zones(small, ranks, words, places, offsets, spread)
 
-    summed = np.split(tables.sum(0).cpu().numpy(), np.cumsum(sizes)[:-1])
-    return _checked(*map(np.reshape, summed, shapes), large=large.cpu().numpy(), voxels=bins.voxels)
+    counted = np.split(tables.sum(0, dtype=torch.int32).cpu().numpy(), np.cumsum(sizes)[:-1])
+    on_host = [table.reshape(shape) for table, shape in zip(counted, shapes, strict=True)]
+    sums, listed = np.split(
+        torch.cat([deviation.sum(0).flatten(), large]).cpu().numpy(), [deviation[0].numel()]
+    )
+    return _checked(*on_host, sums.reshape(top, -1), listed, voxels=bins.voxels)
+
+
+def _ranks(values: Tensor, places: Tensor, region: FramedRegion, bins: Bins) -> Tensor:
+    ranks = places.new_zeros(region.framed.size, dtype=torch.int16)
+    edges, rank_of = upload(bins.edges, places.device), upload(bins.ranks.astype(np.int16), places.device)
+    launch(_bin, region.size, ranks, values, places, edges, rank_of, len(edges) - 1)
+    return ranks
 
 
 def _lines(region: FramedRegion) -> NDArray[np.int64]:
@@ -62,14 +75,13 @@ def _lines(region: FramedRegion) -> NDArray[np.int64]:
     return np.array([np.cumsum(region.framed.size // spans * region.offsets), region.offsets, spans])
 
 
-def _checked(
-    pairs: NDArray, runs: NDArray, around: NDArray, small: NDArray, *, large: NDArray, voxels: NDArray
-) -> TextureCounts:
+def _checked(*tables: NDArray, voxels: NDArray) -> TextureCounts:
     """Every matrix must account for every voxel of each level, of which the sorted values gave the number."""
-    zones, (dependence, deviation) = zone_rows(small[1:], large[large > 0] - (1 << 32)), around[:, 1:]
+    pairs, runs, dependence, small, deviation, large = tables
+    zones, dependence = zone_rows(small[1:], large[large > 0] - (1 << 32)), dependence[1:]
     totals = {
         "GLCM": pairs[:, 1:].sum(axis=2),  # with the voxels that come after one outside
-        "GLRLM": runs[:, 1:] @ np.arange(1, runs.shape[2] + 1),
+        "GLRLM": np.einsum("dgn,n->dg", runs[:, 1:], np.arange(1, runs.shape[2] + 1, dtype=runs.dtype)),
         "GLSZM": np.bincount(zones[:, 0], zones[:, 1] * zones[:, 2], len(voxels)),
         "GLDM": dependence.sum(axis=1),
     }
@@ -77,7 +89,7 @@ def _checked(
         raise ArithmeticError(f"the totals of its {wrong[0]} are wrong")
     if (dependence @ np.arange(NEIGHBOURS + 1) != 2 * np.einsum("dii->i", pairs)[1:]).any():
         raise ArithmeticError("its GLDM and its GLCM disagree")
-    return TextureCounts(pairs[:, 1:, 1:], runs[:, 1:], zones, dependence, deviation)
+    return TextureCounts(pairs[:, 1:, 1:], runs[:, 1:], zones, dependence, deviation[1:])
 
 
 @kernel
@@ -97,7 +109,7 @@ def _bin(
     nearest = ((value - low) * (1 / (tl.load(edges + 1) - low)) + 0.5).to(tl.int32)
     nearest = tl.minimum(tl.maximum(nearest, 0), last)
     level = tl.minimum(nearest + (value >= tl.load(edges + nearest)).to(tl.int32), last)
-    tl.store(ranks + tl.load(places + voxel), tl.load(rank_of + level).to(tl.int16), mask=live)
+    tl.store(ranks + tl.load(places + voxel), tl.load(rank_of + level), mask=live)
 
 
 @kernel
@@ -151,6 +163,7 @@ def _surround(
     places: tl.tensor,
     offsets: tl.tensor,
     level_of: tl.tensor,
+    top: int,
     copies: int,
     cells: int,
     count: int,
@@ -169,7 +182,7 @@ def _surround(
         equal += (before == rank).to(tl.int32) + (after == rank).to(tl.int32)
         present += (before != 0).to(tl.int32) + (after != 0).to(tl.int32)
         total += tl.load(level_of + before) + tl.load(level_of + after)
-    row, distance = voxel % copies * cells + rank * 27, tl.abs(tl.load(level_of + rank) * present - total)
-    tl.atomic_add(dependence + row + equal, 1, mask=live, sem="relaxed")
-    tl.atomic_add(deviation + row + present, distance.to(tl.int64), mask=live, sem="relaxed")
+    copy, distance = voxel % copies, tl.abs(tl.load(level_of + rank) * present - total).to(tl.int64)
+    tl.atomic_add(dependence + copy * cells + rank * 27 + equal, 1, mask=live, sem="relaxed")
+    tl.atomic_add(deviation + (copy * top + rank) * 27 + present, distance, mask=live, sem="relaxed")
     tl.store(words + voxel, word, mask=live)

@@ -66,7 +66,7 @@ def _convolve(
         place = tl.load(places + item) - (height + 1) * width - 1
     row = place // width
     z, y, x = (row // height).to(tl.int64), (row % height).to(tl.int64), (place % width).to(tl.int64)
-    source = volume + z * stride_z + y * stride_y + x * stride_x + step.to(tl.int64) * (TAPS - 1)
+    source = volume + z * stride_z + y * stride_y + x * stride_x + tl.cast(step, tl.int64) * (TAPS - 1)
     total = tl.zeros([LANES], tl.float64)
     for tap in tl.static_range(TAPS):
         total += tl.load(taps + tap) * tl.load(source).to(tl.float64)
@@ -113,7 +113,7 @@ def _recurse(
     tl.debug_barrier()  # the compiler may give a line to another thread in the second loop
 
     b1, b2, b3, b4 = tl.load(weights + 4), tl.load(weights + 5), tl.load(weights + 6), tl.load(weights + 7)
-    n = length.to(tl.int64) - 1
+    n = tl.cast(length, tl.int64) - 1
     x1 = tl.load(source + n * step).to(tl.float64)
     y1 = x1 * (b1 + b2 + b3 + b4) * gain
     x2, x3, x4, y2, y3, y4 = x1, x1, x1, y1, y1, y1
