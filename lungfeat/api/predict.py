@@ -1,128 +1,153 @@
-"""`lungfeat predict`."""
+"""`lungfeat predict`, and models that predict."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from lungfeat.api.replacing import check_replaceable, write_replaceable
 from lungfeat.errors import LungfeatError, TableError
+from lungfeat.model import store
 from lungfeat.model.prediction import UNTRAINED, predict_rows
-from lungfeat.model.store import Model, load_model
-from lungfeat.tables import Table, as_table, read_table, write_table
+from lungfeat.model.store import Model
+from lungfeat.options.base import public
+from lungfeat.options.prediction import NewScanOptions, PredictOptions
+from lungfeat.tables import Table, as_table, read_table
 
 if TYPE_CHECKING:
     from lungfeat.cohort.run import Run
-    from lungfeat.identifiers import IdSource
 
 logger = logging.getLogger(__name__)
 
-OWN_COLUMNS = ("prediction", "probability", "points", "status", "message", "warning", "drivers", "encoder")
+_OWN_COLUMN = re.compile(
+    "prediction(_low|_high)?|(probability|survival)(_.+)?|points|status|message|warning|drivers|encoder"
+).fullmatch
 
 
+@public
 def predict(
-    model: str | os.PathLike[str],
+    model: str | os.PathLike[str] | Model,
     source: str | os.PathLike[str] | Run | None = None,
     *,
     table: Table | None = None,
     output: str | os.PathLike[str] | None = None,
-    id: str | None = None,
-    explain: bool = False,
-    encoder: str | os.PathLike[str] | None = None,
-    id_from: IdSource = "patient",
-    interpolate_gaps: bool = False,
-    device: str = "auto",
-    jobs: int | None = None,
+    options: PredictOptions,
 ) -> pd.DataFrame:
     """Predict for new patients, one row for each input row, in order.
 
     Parameters
     ----------
     model
-        A model folder, or the name of a published model.
+        A model folder, the name of a published model, or what `load_model` gave.
     source
         Scans, which are extracted with the model's own settings, or a run folder made with equal ones.
         With `output`, the new scans' run is kept beside it, as ``<name>-run``.
     table
         The clinical columns that the model was trained on.
-    id
-        The table's ID column, if it is not named as in training.
-    explain
-        Add the columns that drove each prediction.
-    encoder
-        Where the encoder's checkpoint is now, if the model was trained with a file.
-    id_from, interpolate_gaps, device, jobs
-        As for `extract`.
+    output
+        The file to write. Earlier predictions are replaced, unless they were edited.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The ID, the prediction, and a `status`. A row that failed has the cause under `message`.
     """
-    loaded, destination = load_model(model), None if output is None else Path(output)
+    loaded = model if isinstance(model, Model) else store.load_model(model)
+    destination = None if output is None else Path(output)
     logger.info("%s", loaded.description)
     if destination is not None:
-        _check_destination(destination)
-    frame = None if table is None else as_table(table)
-    _check_inputs(loaded, source, frame)
-    reading = {"id_from": id_from, "interpolate_gaps": interpolate_gaps}
-    with _features(
-        Path(model), source, destination, encoder=encoder, device=device, jobs=jobs, **reading
-    ) as run:
-        if run is not None:
-            run.require_recipe(Path(model), loaded.schema.run_blocks)
-        results = predict_rows(loaded, loaded.schema.prepare(frame, run, id=id), explain=explain)
+        check_replaceable(destination, _holds_predictions)
+    frame = None if table is None else as_table(table, options.data.encoding)
+    if source is not None and (frame is not None or loaded.schema.variables):
+        loaded.schema.open(frame, options.data)  # what the table lacks is found before any scan is read
+    kept = destination and destination.with_name(f"{destination.stem}-run")
+    with features_for(loaded, source, kept, options.scans) as run:
+        results = predict_rows(
+            loaded, loaded.schema.prepare(frame, run, options.data), explain=options.explain
+        )
     if destination is not None:
-        write_table(results, destination)
+        check_replaceable(destination, _holds_predictions)  # it may have been edited meanwhile
+        write_replaceable(results, destination)
     _announce(loaded, results, destination)
     return results
 
 
-def _check_destination(path: Path) -> None:
-    """Only earlier predictions are overwritten, and not once the user has added columns to them."""
-    if not path.exists() or (path.is_file() and path.stat().st_size == 0):
-        return
+class LoadedModel(Model):
+    """What `load_model` gives. Its `predict` is `lungfeat.predict` without the first argument."""
+
+    predict = predict
+
+
+@public
+def load_model(model: str | os.PathLike[str]) -> LoadedModel:
+    """Open a model, and check that it predicts as when it was saved.
+
+    Parameters
+    ----------
+    model
+        A model folder, or the name of a published model.
+
+    Examples
+    --------
+    >>> load_model("coal-copd").schema.classes
+    ('low risk', 'high risk')
+    """
+    return LoadedModel(**vars(store.load_model(model)))
+
+
+def _holds_predictions(path: Path) -> bool:
     try:
-        columns = list(read_table(path).columns[1:]) if path.is_file() else []
+        earlier = read_table(path).iloc[:, 1:]
     except TableError:
-        columns = []
-    if "prediction" not in columns or not all(name.partition("_")[0] in OWN_COLUMNS for name in columns):
-        raise LungfeatError(
-            f"{path} holds something other than predictions, and is left as it is. Give another -o."
-        )
-
-
-def _check_inputs(model: Model, source: object, table: pd.DataFrame | None) -> None:
-    """Find what is wrong with the table before any time is spent on scans."""
-    schema = model.schema
-    if source is not None and not schema.run_blocks:
-        raise LungfeatError("This model uses no CT features, so it takes no scans or run. Give only --table.")
-    if table is not None:
-        schema.find_variables(table)
-    elif schema.variables:
-        schema.prepare(None)  # names the columns that are needed
+        return False
+    own = {"prediction", "status", "message"} <= set(earlier) and all(map(_OWN_COLUMN, earlier))
+    return own and list(earlier["status"]) == [
+        "ok" if empty else "failed" for empty in earlier["message"].isna()
+    ]
 
 
 @contextmanager
-def _features(
-    model: Path, source: str | os.PathLike[str] | Run | None, output: Path | None, **extraction: Any
+def features_for(
+    model: Model,
+    source: str | os.PathLike[str] | Run | None,
+    folder: Path | None,
+    options: NewScanOptions,
 ) -> Iterator[Run | None]:
+    """A run of `source` made as the model's was. Scans are extracted to `folder`, or else to a scratch one."""
     if source is None:
         yield None
         return
+    if not model.schema.run_blocks or model.folder is None:
+        raise LungfeatError("This model uses no CT features, so it takes no scans or run. Give only --table.")
     from lungfeat.cohort.run import Run  # a table alone needs none of the imaging libraries
 
-    if isinstance(source, Run):
-        yield source
-    elif Run.is_run(Path(source)):
-        yield Run.open(Path(source))
-    else:
-        from lungfeat.api.extract import extract_with_recipe
+    with tempfile.TemporaryDirectory() as scratch:
+        if isinstance(source, Run):
+            run = source
+        elif isinstance(source, str | os.PathLike) and Run.is_run(source):
+            run = Run.open(source)
+        else:
+            from lungfeat.api.extract import extract_with_recipe
 
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, "run") if output is None else output.with_name(f"{output.stem}-run")
-            yield extract_with_recipe(model, source, folder, **extraction)
+            folder = folder or Path(scratch, "run")
+            run = extract_with_recipe(
+                model.folder,
+                source,
+                folder,
+                encoder=options.encoder,
+                reading=options.reading,
+                compute=options.compute,
+            )
+        run.require_recipe(model.folder, model.schema.run_blocks)
+        yield run
 
 
 def _announce(model: Model, results: pd.DataFrame, output: Path | None) -> None:

@@ -21,7 +21,7 @@ from lungfeat.atomic import PARTIAL_PREFIX
 from lungfeat.errors import LungfeatError
 
 FORMAT = "lungfeat-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 INCOMING = ".incoming"
 LOCK = ".lock"

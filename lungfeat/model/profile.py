@@ -10,6 +10,7 @@ from lungfeat.evaluation.acquisition import UNKNOWN, protocols, scanners
 from lungfeat.evaluation.batches import name_codes
 from lungfeat.learn.forms.base import Form, stored
 from lungfeat.learn.scaling import quantiles, varying
+from lungfeat.tables.cells import round_outwards
 
 if TYPE_CHECKING:
     from lungfeat.tables.dataset import Dataset
@@ -32,13 +33,14 @@ class Profile(Form):
     scanners: tuple[str, ...] = ()
     protocols: tuple[str, ...] = ()
     sites: tuple[str, ...] = ()
+    mean: NDArray[np.float64] | None = None
 
     @classmethod
     def of(cls, dataset: "Dataset", blocks: dict[str, NDArray[np.intp]]) -> "Profile":
         X, cases = dataset.X.to_numpy(), dataset.cases
         step = 1 / (len(X) - 1)
         low, next_low, median, next_high, high = quantiles(X, (0, step, 0.5, 1 - step, 1))
-        low, high = np.where(varying(X), [low, high], np.nan)
+        low, high = np.where(varying(X), round_outwards(low, high), np.nan)  # no patient's own values
         apart = _overshoot(X, next_low, next_high)  # only a column's extreme row lies outside the others
         limits = {
             name: max(LEAST_LIMIT, MARGIN * float(np.quantile(apart[:, columns].sum(axis=1), 0.95)))
@@ -46,7 +48,7 @@ class Profile(Form):
         }
         seen = [() if cases is None else names(cases) for names in (scanners, protocols)]
         known = [tuple(sorted(set(names))) for names in (*seen, () if dataset.site is None else dataset.site)]
-        return cls(low, high, np.nan_to_num(median), blocks, limits, *known)
+        return cls(low, high, np.nan_to_num(median), blocks, limits, *known, mean=dataset.X.mean().to_numpy())
 
     def apply(self, X: NDArray) -> NDArray:
         return _overshoot(X, self.low, self.high)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,16 @@ from lungfeat.evaluation.batches import Batches
 from lungfeat.learn.forms.base import Form, decode, encode
 from lungfeat.model.folder import read_manifest, replacing
 from lungfeat.model.profile import Profile
+from lungfeat.tables import write_table
+from lungfeat.tables.dictionary import dictionary_table
 from lungfeat.tables.schema import NewRows, Schema
+from lungfeat.tables.variables import Variable
+
+if TYPE_CHECKING:
+    from lungfeat.tables.dataset import Dataset
 
 ARRAYS = "arrays.safetensors"
+DICTIONARY = "columns.csv"
 CHECK_ROWS = 4
 CHECK_TOLERANCE = 1e-5
 
@@ -38,7 +45,7 @@ class Model:
 
     schema: Schema
     form: Form
-    threshold: float = 0.5
+    threshold: float | None = 0.5  # of two classes
     description: str = ""
     profile: Profile | None = None
     batches: Batches | None = None  # if it harmonises
@@ -47,7 +54,7 @@ class Model:
     dictionary: pd.DataFrame | None = None  # of the training table's columns
     folder: Path | None = None  # where it was loaded from
 
-    def inputs(self, rows: NewRows) -> NDArray[np.float64]:
+    def inputs(self, rows: "Dataset | NewRows") -> NDArray[np.float64]:
         return self.batches.append_to(rows) if self.batches else rows.X.to_numpy()
 
 
@@ -67,10 +74,14 @@ def saving(model: Model, folder: Path) -> Iterator[Path]:
         "batches": model.batches and dataclasses.asdict(model.batches),
         "arrays_sha256": hashlib.sha256(content).hexdigest(),
         **encoded,
-        "schema": model.schema.to_json(),
+        "schema": _encode_schema(model.schema),
     }
     with replacing(folder, manifest) as scratch:
         (scratch / ARRAYS).write_bytes(content)
+        write_table(
+            dictionary_table(model.schema.columns.values()) if model.dictionary is None else model.dictionary,
+            scratch / DICTIONARY,
+        )
         yield scratch
 
 
@@ -84,7 +95,9 @@ def load_model(model: str | os.PathLike[str]) -> Model:
         raise LungfeatError(f"There is no model at {folder}. Give the folder that train wrote{names}.")
     manifest = read_manifest(folder)
     try:
-        return dataclasses.replace(_rebuild(manifest, (folder / ARRAYS).read_bytes()), folder=folder)
+        return dataclasses.replace(
+            _rebuild(manifest, (folder / ARRAYS).read_bytes()), folder=folder.absolute()
+        )
     except (FileNotFoundError, LookupError, TypeError, ValueError, AttributeError, SafetensorError) as error:
         raise LungfeatError(
             f"The model in {folder} is damaged ({error}). Restore it from a copy, or train it again."
@@ -101,9 +114,30 @@ def _rebuild(manifest: dict[str, Any], content: bytes) -> Model:
     if not np.allclose(form.apply(rows), expected, rtol=0, atol=CHECK_TOLERANCE):
         raise ValueError("its check rows no longer give the predictions that were saved")
     batches = manifest["batches"] and Batches(**decode({"dict": manifest["batches"]}, {}))
-    schema, threshold = Schema.from_json(manifest["schema"]), manifest["threshold"]
+    schema, threshold = _decode_schema(manifest["schema"]), manifest["threshold"]
     untrained, extras = manifest["untrained_encoder"], decode(manifest.get("extras", {"dict": {}}), arrays)
     return Model(schema, form, threshold, manifest["description"], profile, batches, untrained, extras)
+
+
+def _encode_schema(schema: Schema) -> dict[str, Any]:
+    stored = {each.name: getattr(schema, each.name) for each in dataclasses.fields(schema)}
+    for part in ("variables", "others"):
+        stored[part] = [{key: value for key, value in vars(each).items() if value} for each in stored[part]]
+    return stored | {"window": min(schema.window, 1e9)}  # JSON has no infinity
+
+
+def _decode_schema(stored: dict[str, Any]) -> Schema:
+    stored = {key: value for key, value in stored.items() if key != "format"} | {
+        part: tuple(stored.get(part, ())) for part in ("classes", "regions")
+    }
+    for part in ("variables", "others"):
+        stored[part] = tuple(_decode_variable(**each) for each in stored.get(part, ()))
+    return Schema(**stored)
+
+
+def _decode_variable(ticked: bool = False, **cells: Any) -> Variable:
+    """Format 1 has `ticked` where later formats have a type."""
+    return Variable(**decode({"dict": cells}, {}) | ({"type": "tick"} if ticked else {}))
 
 
 def _check_rows(model: Model) -> NDArray[np.float64]:

@@ -40,19 +40,20 @@ def synonyms(keys: Collection[str]) -> dict[str, str]:
     return _SEXES if set(keys) <= {*_SEXES, "male", "female"} else {}
 
 
-def natural_order(level: str) -> tuple[int, list[object]]:
+def natural_order(level: str) -> list[object]:
     """A sort key under which `stage 2` comes before `stage 10`, and `<30` before `30-39`."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", fold(level).lstrip("<>=≤≥ "))
+    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", fold(level).lstrip("<>=≤≥ "))
     numbered: list[object] = [float(part) if i % 2 else part for i, part in enumerate(parts)]
-    return 0, [*numbered[:2], *(["" if level[0] in "<≤" else "~"] if len(parts) > 1 else []), *numbered[2:]]
+    side = "" if level[0] in "<≤" else "~~" if level[0] == ">" else "~"
+    return [*numbered[:2], side, *numbered[2:]] if len(parts) > 1 else numbered
 
 
-def read_categories(column: pd.Series, missing: Iterable[str] = ()) -> tuple[NDArray[np.int64], list[str]]:
+def read_categories(column: pd.Series) -> tuple[NDArray[np.int64], list[str]]:
     """Each cell's position among the levels (-1 if missing), and the levels in their commonest spelling."""
     codes, values = pd.factorize(column)
     shown = [spelling(value) for value in values]
     keys = [fold(text) for text in shown]
-    gone = (MISSING - ({"-"} if "+" in keys else set())) | {level_key(code) for code in missing}
+    gone = MISSING - ({"-"} if "+" in keys else set())
     same = synonyms(set(keys) - gone)
     keys = ["" if key in gone else same.get(key, key) for key in keys]
     spellings: dict[str, Counter[str]] = {}

@@ -1,6 +1,7 @@
-"""From a label column to class codes, with the positive class stated."""
+"""From a label column to an outcome: classes, grades, a measurement, or an event with its time."""
 
-from collections.abc import Sequence
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,99 +10,183 @@ from numpy.typing import NDArray
 from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions
 from lungfeat.tables.categories import TRUTH, level_key, locate, read_categories
+from lungfeat.tables.cells import FRACTION, read_values, refuse
 from lungfeat.tables.names import listing
-from lungfeat.tables.variables import Reading, read_strictly
+from lungfeat.tables.numbers import Values
+from lungfeat.tables.predictors import propose_missing_code, propose_unit
+from lungfeat.tables.sheet import Sheet
+from lungfeat.tables.variables import Variable
 
 MAX_CLASSES = 20
-_BELOW, _ABOVE = ("below", "low", "0", "no"), ("above", "high", "1", "yes")
+_SIDES = dict.fromkeys(("below", "low", "0", "no"), 0) | dict.fromkeys(("above", "high", "1", "yes"), 1)
+_GRADES = ("none", "normal", "low", "mild", "medium", "moderate", "high", "severe", "very severe")
 
 
-def read_labels(
-    column: pd.Series, options: DataOptions, reading: Reading
-) -> tuple[NDArray[np.int64], list[str]]:
-    """Each row's position among the labels (-1 for none), and the labels, after --label-cut and --merge."""
-    if (cut := options.label_cut) is not None:
-        values = read_strictly(column, reading, like_fraction=abs(cut) <= 2)
-        return np.where(np.isnan(values), -1, values >= cut), [f"<{cut:g}", f">={cut:g}"]
-    codes, labels = read_categories(column, reading.codes(column))
+def state_label(sheet: Sheet, name: str, options: DataOptions, *, training: bool) -> None:
+    """Put --merge and --label-cut into the label's entry."""
     for merge in options.merge:
-        old, new = _merged_pair(merge, labels)
-        if old is not None:
-            target = locate([new], labels)[0]
-            if target < 0:
-                labels[old] = new
-            else:
-                codes[codes == old] = target
-    return codes, labels
+        labels = read_categories(sheet.cells(name))[1]
+        pairs = [(merge[:at], merge[at + 1 :].strip()) for at, char in enumerate(merge[:-1]) if char == "="]
+        if found := [pair for pair in pairs if locate(pair[:1], labels)[0] >= 0][:1]:  # labels may hold = too
+            sheet.set(name, recode=(*sheet.columns[name].recode, *found))
+        elif training:
+            raise TableError(f"--merge {merge!r} names no label as OLD=NEW. {name} holds {listing(labels)}.")
+    if training:
+        propose_missing_code(sheet, name, sheet.numbers(name)[0])
+    if training and options.label_cut is not None:
+        sheet.set(name, levels=_cut_levels(options), level_names=(), type="")
 
 
-def _merged_pair(merge: str, labels: list[str]) -> tuple[int | None, str]:
-    """Labels may hold equals signs themselves, so split where the left side is a label."""
-    splits = [(merge[:at], merge[at + 1 :].strip()) for at, char in enumerate(merge) if char == "="]
-    if not splits or not splits[-1][1]:
-        raise TableError(f"--merge takes OLD=NEW, not {merge!r}.")
-    for old, new in splits:
-        if (position := locate([old], labels)[0]) >= 0:
-            return int(position), new
-    return None, ""
+def adopt_label(sheet: Sheet, name: str, known: Variable, options: DataOptions, *, published: bool) -> None:
+    """Read a new table's label as a model's was. Two classes of other names go by --positive or --label-cut."""
+    own = sheet.columns[name]
+    sheet.columns[name] = replace(known, name=name, missing=own.missing, recode=own.recode)
+    state_label(sheet, name, options, training=False)
+    levels = list(_cut_levels(options)) or read_categories(sheet.cells(name))[1]
+    stated = options.label_cut is not None or published or locate([options.positive], levels)[0] >= 0
+    if stated and len(levels) == len(known.levels or ()) == 2 and min(locate(levels, known.levels or ())) < 0:
+        sheet.set(name, levels=_cut_levels(options) or None, level_names=())
+        sheet.set(name, levels=tuple(levels if _positive(sheet, name, levels, options) else levels[::-1]))
 
 
-def check_merges(column: pd.Series, options: DataOptions) -> None:
-    """A test table may lack a merged label, but in the training table that is a slip of the pen."""
-    labels = read_categories(column)[1]
-    for merge in options.merge:
-        old, new = _merged_pair(merge, labels)
-        if old is None:
-            raise TableError(f"--merge {merge!r} names no label. {column.name} holds {listing(labels)}.")
-        labels.append(new)
+def unlabelled(sheet: Sheet, name: str) -> NDArray[np.bool_]:
+    return read_categories(sheet.cells(name))[0] < 0
 
 
-def choose_classes(
-    codes: NDArray[np.int64], labels: Sequence[str], name: str, options: DataOptions
-) -> tuple[NDArray[np.int64], tuple[str, ...]]:
-    """Class codes and classes of the rows that are analysed. Of two classes, the positive one is second."""
-    used, y, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    classes = [labels[code] for code in used]
-    _check_classes(classes, counts, name)
-    if len(classes) > 2 and options.positive is not None:
+def _cut_levels(options: DataOptions) -> tuple[str, ...]:
+    return () if options.label_cut is None else (f"<{options.label_cut:.12g}", f">={options.label_cut:.12g}")
+
+
+def cut_of(levels: tuple[str, ...] | None) -> float | None:
+    """The number at which two levels such as `<2` and `>=2` meet."""
+    found = re.fullmatch(r"<([-+\d.e]+) >=\1", " ".join(sorted(levels or ())))
+    return float(found[1]) if found else None
+
+
+def propose_outcome(sheet: Sheet, name: str, options: DataOptions) -> None:
+    """Settle the kind of outcome, and the order of its classes. Of two, the second is positive."""
+    variable, (values, _) = sheet.columns[name], sheet.numbers(name)
+    kind = options.outcome or ("survival" if options.time else variable.type.replace("category", "classes"))
+    measured = variable.levels is None and len(np.unique(values[~np.isnan(values)])) > MAX_CLASSES
+    kind = kind or ("survival" if sheet.one("time") else "continuous" if measured else "classes")
+    if (kind == "survival" and not sheet.one("time")) or (options.time and kind != "survival"):
         raise TableError(
-            f"--positive needs two classes, but {name} has {listing(classes)}. "
-            "Leave it out, or make two classes with --merge OLD=NEW or --label-cut."
+            "Survival takes the event as --label and its time as --time, and no other --outcome."
         )
-    if len(classes) == 2 and _positive(classes, name, options) == 0:
-        return 1 - y, (classes[1], classes[0])
-    return y, tuple(classes)
-
-
-def _check_classes(classes: list[str], counts: NDArray[np.int64], name: str) -> None:
-    if len(classes) == 1:
-        raise TableError(
-            f"All {counts[0]} usable rows have {name} {classes[0]}: one class only. A model needs two or more."
-        )
-    if len(classes) > MAX_CLASSES:
-        raise TableError(
-            f"{name} has {len(classes):,} different values, and a label may have {MAX_CLASSES} classes. "
-            "If it is a measurement or a grade, make two classes with --label-cut VALUE."
-        )
-    if lone := [repr(label) for label, count in zip(classes, counts, strict=True) if count == 1]:
-        raise TableError(
-            f"In {name}, one row alone has the class {listing(lone)}, too few to learn from. "
-            f"Correct it, or use --merge OLD=NEW, --exclude {name}=VALUE or --label-cut."
-        )
-
-
-def _positive(classes: list[str], name: str, options: DataOptions) -> int:
-    if options.positive is None:
-        answers = [TRUTH.get(level_key(label)) for label in classes]
-        if options.label_cut is None and set(answers) != {0, 1}:
+    if kind == "continuous":
+        if options.positive is not None or options.label_cut is not None:
             raise TableError(
-                f"{name} holds {classes[0]!r} and {classes[1]!r}. Say which means disease, or the outcome "
-                "of interest, with --positive VALUE."
+                f"{name} is read as a measurement, which has no classes. Two need --label-cut alone."
             )
-        return 1 if options.label_cut is not None else answers.index(1)
-    if (position := locate([options.positive], classes)[0]) >= 0:
-        return int(position)
-    if options.label_cut is not None and level_key(options.positive) in _BELOW + _ABOVE:
-        return int(level_key(options.positive) in _ABOVE)
-    allowed = "'below' or 'above'" if options.label_cut is not None else f"{classes[0]!r} or {classes[1]!r}"
-    raise TableError(f"--positive {options.positive!r} is no class of {name}. Give {allowed}.")
+        sheet.set(name, type=kind, levels=None, level_names=())
+        propose_unit(sheet, name)
+        return
+    levels = list(variable.levels or _found_levels(sheet, name, kind))
+    if len(levels) != 2 and (options.positive is not None or kind == "survival"):
+        raise TableError(
+            f"{'--time' if kind == 'survival' else '--positive'} needs two classes, but {name} has {listing(levels)}. "
+            "Make two with --merge OLD=NEW or --label-cut."
+        )
+    if len(levels) == 2 and _positive(sheet, name, levels, options) == 0:
+        levels.reverse()
+    names = dict(zip(variable.levels or (), variable.level_names, strict=False))
+    sheet.set(
+        name, type=kind, levels=tuple(levels), level_names=tuple(names.get(each, each) for each in levels)
+    )
+
+
+def _found_levels(sheet: Sheet, name: str, kind: str) -> list[str]:
+    levels = read_categories(sheet.cells(name))[1]
+    if len(levels) > MAX_CLASSES:
+        raise TableError(
+            f"{name} has {len(levels):,} different values, and a label may have {MAX_CLASSES} classes. "
+            f"Use --merge or --label-cut."
+        )
+    if kind == "ordinal" and all(level_key(level) in _GRADES for level in levels):
+        return sorted(levels, key=lambda level: _GRADES.index(level_key(level)))
+    if (
+        kind == "ordinal"
+        and len(levels) > 2
+        and not all(re.search(r"\d|\b(I+|IV)[A-Ca-c]?$|^[A-E]$", each) for each in levels)
+    ):
+        sheet.questions[name] = (
+            f"The order of {listing(levels)} in {name} is not known. "
+            f"List them under levels in --columns, from low to high."
+        )
+    return levels
+
+
+def _positive(sheet: Sheet, name: str, levels: list[str], options: DataOptions) -> int:
+    answers, cut = [TRUTH.get(level_key(level)) for level in levels], cut_of(tuple(levels)) is not None
+    if options.positive is not None:
+        if (position := locate([options.positive], levels)[0]) >= 0:
+            return int(position)
+        if cut and (side := _SIDES.get(level_key(options.positive))) is not None:
+            return levels.index(sorted(levels)[side])
+        allowed = "'below' or 'above'" if cut else f"{levels[0]!r} or {levels[1]!r}"
+        raise TableError(f"--positive {options.positive!r} is no class of {name}. Give {allowed}.")
+    if sheet.columns[name].levels or set(answers) == {0, 1}:
+        return 1 if sheet.columns[name].levels else answers.index(1)
+    sheet.questions[name] = (
+        f"{name} holds {levels[0]!r} and {levels[1]!r}. Say which means disease, or the "
+        f"outcome of interest, with --positive VALUE."
+    )
+    return 1
+
+
+def read_outcome(sheet: Sheet, name: str) -> Values:
+    """The measurements, or each row's position among the label's levels; NaN for a cell at fault."""
+    levels = sheet.columns[name].levels
+    if levels is None:
+        return read_values(sheet, name)
+    if (cut := cut_of(levels)) is None:
+        codes = read_values(sheet, name)
+        refuse(
+            sheet,
+            name,
+            np.where(codes < 0, f"is none of the classes {listing(levels)}", ""),
+            "--merge or --exclude",
+        )
+        return np.where(codes < 0, np.nan, codes)
+    values, cells = sheet.numbers(name)
+    if cells is not None:
+        values = np.where((cells["unit"] == "%") & (abs(cut) <= FRACTION), values / 100, values)
+        bound = cells["bound"].to_numpy()
+        values = np.where(bound == "<", np.nextafter(values, -np.inf), values)
+        unclear = np.where(values >= cut, np.isin(bound, ("<", "<=")), np.isin(bound, (">", ">=")))
+        problems = cells["problem"].mask(unclear, f"may lie on either side of {cut:g}")
+        mixed = (cells["unit"] != "") & (cells["unit"] != cells["unit"].max())
+        refuse(
+            sheet,
+            name,
+            problems.mask(mixed, "is in another unit than other cells"),
+            "--merge OLD=NEW or --missing",
+        )
+    return np.where(np.isnan(values), np.nan, (values >= cut) == levels[1].startswith(">"))
+
+
+def check_classes(y: Values, name: str, levels: tuple[str, ...]) -> None:
+    counts = pd.Series(np.bincount(y[~np.isnan(y)].astype(int), minlength=len(levels)), levels)
+    if (counts > 0).sum() == 1:
+        raise TableError(
+            f"All {counts.sum()} usable rows have {name} {counts.idxmax()}: one class only. A model needs two or more."
+        )
+    if counts.min() < 2:
+        raise TableError(
+            f"In {name}, {'one row alone' if counts.min() else 'no row'} has the "
+            f"class {counts.idxmin()!r}, too few to learn "
+            f"from. Correct it, or use --merge OLD=NEW, --exclude {name}=VALUE or --label-cut."
+        )
+
+
+def read_time(sheet: Sheet, name: str) -> Values:
+    """The time to each row's event, or to the end of its follow-up."""
+    time = read_values(sheet, name)
+    if name not in sheet.faults:
+        problems = np.select(
+            [np.isnan(time), time < 0],
+            ["is missing, as no time of follow-up may be", "is a negative time"],
+            "",
+        )
+        refuse(sheet, name, problems, "--exclude to leave those patients out")
+    return time

@@ -1,123 +1,186 @@
-"""Predictors that give the label away: its own source, or cells that are filled in by outcome.
+"""Columns that define the label, alone or together.
 
-These checks only ever remove predictors, so they cannot flatter a score.
+A label that is defined by a cut leaves rows crowded against both sides of that cut, and yet none across it
+but for random slips. An honest predictor, however strong, either thins out towards the cut or overlaps there.
 """
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import chi2
+from scipy.special import betaln, expit, ndtr
+from scipy.stats import rankdata
 
-from lungfeat.tables.variables import Reading, Values, Variable
+from lungfeat.tables.numbers import Values
 
-_EVIDENCE = 15  # changes of class expected by chance, below which a perfect split proves nothing
-_SOURCE, _SUSPECT = 0.01, 0.12  # changes found, as a share of those expected
-_GRADES = 20  # distinct values
-_RATIO_COLUMNS, _RATIO_ROWS = 80, 400
-_SENTINELS = (-9999, -999, -99, -9, -1, 0, 99, 999, 9999)
-
-
-def label_sources(columns: dict[Variable, Values], y: NDArray[np.int64], reading: Reading) -> dict[str, str]:
-    """The names of the columns that determine the label, each with how. Near misses become remarks."""
-    order = np.random.default_rng(0).permutation(len(y))  # tables are often sorted by label
-    y = y[order]
-    names = [variable.name for variable in columns]
-    matrix = np.stack([_ordered(variable, values[order], y) for variable, values in columns.items()])
-    sources, disorder = {}, _disorder(matrix, y)
-    for at in np.flatnonzero(disorder <= _SUSPECT):
-        if _is_source(matrix[at], y):
-            sources[names[at]] = names[at]
-        else:
-            reading.remark(
-                "These alone almost decide the label; --drop any that it was derived from", names[at]
-            )
-    gaps = np.isnan(matrix)
-    for at in np.flatnonzero(gaps.any(axis=1)):
-        if _disorder(gaps[at][None].astype(float), y)[0] <= _SOURCE:
-            sources[names[at]] = f"{names[at]} (by which cells are empty)"
-        elif _missing_by_class(gaps[at], y):
-            reading.remark("Missing far more often in some classes, which may leak the label", names[at])
-    numeric = np.array([variable.levels is None for variable in columns]) & (disorder > _SUSPECT)
-    for top, bottom in _ratios(matrix, numeric, y):
-        sources |= dict.fromkeys((names[top], names[bottom]), f"{names[top]} / {names[bottom]}")
-    return sources
+Mask = NDArray[np.bool_]
+DEFINES, APART, ALMOST = "defines", "apart", "almost"
+COARSE = 12  # distinct values, up to which a column is a grade
+_SINGLES, _PAIRS, _TERMS = 30, 8, 10  # the strongest columns that are tried alone, in pairs and in a formula
 
 
-def _ordered(variable: Variable, values: Values, y: NDArray[np.int64]) -> Values:
-    """Numbers as they are; categories as their mean class, which puts levels of one class side by side."""
-    if variable.levels is None:
-        return values
-    return pd.Series(y).groupby(values).transform("mean").to_numpy(np.float64)
+def judge(values: Values, side: Mask, terms: int = 1) -> str:
+    """What the best cut through `values` says of a two-valued `side`. `terms` counts what was fitted."""
+    values, side = values[~np.isnan(values)], side[~np.isnan(values)]
+    count, minority = len(side), min(side.sum(), (~side).sum())
+    if minority < 2 or values.min() == values.max():
+        return ""
+    values = values if _rises(values, side) else -values
+    cut = _best_cut(values, side)
+    wrong = (values > cut) != side
+    evidence = betaln(wrong.sum() + 1, count - wrong.sum() + 1) - betaln(minority + 1, count - minority + 1)
+    if wrong.sum() > min(0.07 * count, minority / 4) or evidence < 7 + terms * np.log(count):
+        return ""
+    if len(np.unique(values)) <= COARSE:
+        return DEFINES if wrong.sum() <= max(1, min(0.02 * count, minority / 10)) else ALMOST
+    tied = max(
+        (values == values[values < cut].max(), values == values[values > cut].min()),
+        key=lambda rows: wrong[rows].sum(),
+    )
+    wrong &= ~tied | wrong[tied].all()  # rounding leaves both classes on the cut itself
+    scales = (
+        [values - cut, np.sign(cut) * np.log(values / cut)] if (values * cut > 0).all() else [values - cut]
+    )
+    expected, crowd, near = min(_margin(offsets, side, wrong) for offsets in scales)
+    if wrong.sum() > max(1, 0.03 * count):
+        return ALMOST
+    if expected >= max(2 + 4 * near, minority / 10) and (terms == 1 or crowd >= 3 * terms + 8 * near):
+        return DEFINES  # what was fitted can empty the margin by chance, so it must be well crowded
+    return ALMOST if near else APART
 
 
-def _disorder(matrix: NDArray[np.float64], y: NDArray[np.int64]) -> NDArray[np.float64]:
-    """How often the class changes along each sorted row: 0 if no more than it must, 1 by chance."""
-    present = ~np.isnan(matrix)
-    counts = present.astype(np.float32) @ np.eye(y.max() + 1, dtype=np.float32)[y]
-    total = counts.sum(axis=1)
-    expected = total - (counts**2).sum(axis=1) / np.maximum(total, 1)
-    along = y.astype(np.int8)[np.argsort(matrix, axis=1)]
-    changes = ((along[:, 1:] != along[:, :-1]) & (np.arange(1, len(y)) < total[:, None])).sum(axis=1)
-    surplus = changes - ((counts > 0).sum(axis=1) - 1)
-    return np.where(expected >= _EVIDENCE, surplus / np.maximum(expected, 1), np.inf)
+def _rises(values: Values, side: Mask) -> bool:
+    return bool((ranks := rankdata(values))[side].mean() > ranks.mean())
 
 
-def _is_source(values: Values, y: NDArray[np.int64]) -> bool:
-    """Whether the classes are grades of `values`, or lie on either side of a cut through them."""
-    values, y = values[~np.isnan(values)], y[~np.isnan(values)]
-    if len(np.unique(values)) <= _GRADES:
-        return bool(_disorder(values[None], y)[0] <= _SOURCE)
-    centres = pd.Series(values).groupby(y).transform("median").to_numpy()
-    order = np.lexsort((centres, values))  # rounding leaves both classes on the cut itself
-    if _disorder(np.arange(len(y), dtype=float)[None], y[order])[0] > _SOURCE:
+def _best_cut(values: Values, side: Mask) -> float:
+    """The number above which `side` holds with the fewest exceptions."""
+    levels, codes = np.unique(values, return_inverse=True)
+    at = int(np.bincount(codes, np.where(side, 1, -1)).cumsum()[:-1].argmin()) if len(levels) > 1 else 0
+    return levels[at : at + 2].mean()
+
+
+def _margin(offsets: Values, side: Mask, wrong: Mask) -> tuple[float, int, int]:
+    """The rows that bell-shaped classes would put across a cut, that crowd its emptier side, and just cross it."""
+    depths = offsets[side], -offsets[~side]
+    inner, middle = np.transpose([np.quantile(depth, [0.16, 0.5]) for depth in depths])
+    across = ndtr(-middle / (middle - inner).clip(1e-100)) @ [side.sum(), (~side).sum()]
+    crowd = min(((depth > 0) & (depth < middle.min() / 2)).sum() for depth in depths)
+    return across, crowd, (wrong & (np.abs(offsets) < inner[side.astype(int)])).sum()
+
+
+def class_sources(matrix: Values, categorical: Mask, y: NDArray[np.int64]) -> Iterator[tuple[str, list[int]]]:
+    """Verdicts on sets of rows of `matrix`, of shape (columns, rows), for every way to split the classes."""
+    order = np.random.default_rng(0).permutation(len(y))
+    rows = order[pd.Series(y[order]).groupby(y[order]).cumcount() < 1500]
+    matrix, y, classes = matrix[:, rows], y[rows], np.unique(y)
+    ranks, levels = _standard(pd.DataFrame(matrix.T).rank().to_numpy().T), matrix[categorical]
+    for side in [y > each for each in classes[:-1]] + [y == each for each in classes[1:-1]]:
+        for at, codes in zip(np.flatnonzero(categorical), levels, strict=True):
+            matrix[at] = pd.Series(side).groupby(codes).transform("mean").round(1)  # like levels side by side
+        ranks[categorical] = _standard(matrix[categorical])
+        yield from _split_sources(matrix, np.abs(ranks @ side), side)
+
+
+def _split_sources(matrix: Values, strength: Values, side: Mask) -> Iterator[tuple[str, list[int]]]:
+    strongest, found = np.argsort(-strength).tolist(), set()
+    for at in strongest[:_SINGLES]:
+        if verdict := judge(matrix[at], side):
+            found |= {at} if verdict == DEFINES else set()
+            yield verdict, [at]
+    for pair in map(list, combinations(strongest[:_PAIRS], 2)):
+        known = ~np.isnan(matrix[pair]).any(axis=0)
+        if any(_both_conditions(matrix[pair][:, known], rows[known]) for rows in (side, ~side)):
+            found.update(pair)
+            yield DEFINES, pair
+    while terms := formula(matrix, side.astype(float), found):
+        found.update(terms)
+        yield DEFINES, terms
+
+
+def _both_conditions(pair: Values, side: Mask) -> bool:
+    """Whether `side` is where two cuts are both passed, as GOLD 2 or worse is for FEV1/FVC and FEV1."""
+    if side.all() or not side.any() or not np.ptp(pair, axis=1).all():
         return False
-    # Classes that stand well apart are a strong marker. Those made by a cut meet at it.
-    steps = np.diff(values[order])[np.diff(y[order]) != 0]
-    return bool(steps.min() <= 0.3 * np.std(values - centres))
+    a, b = (values / values.std() * (1 if _rises(values, side) else -1) for values in pair)
+    cut_a = np.quantile(a[side], 0.03, method="lower")
+    cut_b = _best_cut(b[a >= cut_a], side[a >= cut_a])
+    cut_a = _best_cut(a[b >= cut_b], side[b >= cut_b])
+    first, second = a > cut_a, b > cut_b
+    needed = min((first & ~second & ~side).sum(), (second & ~first & ~side).sum()) >= 3
+    graded = min(len(np.unique(values)) for values in pair) <= COARSE
+    score = (first & second) * 1.0 if graded else np.minimum(a - cut_a, b - cut_b)
+    return needed and judge(score, side, 2) == DEFINES
 
 
-def _missing_by_class(gaps: NDArray[np.bool_], y: NDArray[np.int64]) -> bool:
-    sizes, missing, share = np.bincount(y), np.bincount(y, gaps), gaps.mean()
-    rates = missing / sizes
-    if gaps.sum() < 5 or rates.max() - rates.min() < 0.15:
-        return False
-    statistic = (sizes * (rates - share) ** 2).sum() / (share * (1 - share))
-    return bool(chi2.sf(statistic, len(sizes) - 1) < 1e-5)
+def formula(matrix: Values, target: Values, used: set[int]) -> list[int]:
+    """The fewest columns, not yet `used`, whose weighted sum or product gives `target`, or cuts into it."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.where((matrix <= 0).any(axis=1, keepdims=True), matrix, np.log(matrix))
+    best: list[int] = []
+    for scale, goal in ((matrix, target), (logs, np.log(target) if target.min() > 0 else target)):
+        standard = _standard(scale)
+        terms = _forward_selection(standard, goal, used)
+        while len(terms) > 1 and len(rows := np.flatnonzero(~np.isnan(scale[terms]).any(axis=0))) > len(
+            terms
+        ):
+            weights, verdict = _fit(standard[terms][:, rows].T, goal[rows])
+            if verdict == DEFINES and len(terms) < (len(best) or np.inf):
+                best = list(terms)
+            if not verdict and len(terms) <= 5:
+                break
+            terms.pop(int(np.abs(weights).argmin()))
+    return best
 
 
-def _ratios(
-    matrix: NDArray[np.float64], numeric: NDArray[np.bool_], y: NDArray[np.int64]
-) -> list[tuple[int, int]]:
-    """Pairs of measurements whose ratio is the label's source, as FEV1 and FVC are of obstruction."""
-    positive = np.flatnonzero(numeric & ~(matrix <= 0).any(axis=1))[:_RATIO_COLUMNS]
-    pairs = np.array(list(combinations(positive, 2)), dtype=np.int64).reshape(-1, 2)
-    rows = np.sort(np.concatenate([np.flatnonzero(y == code)[: _RATIO_ROWS // 2] for code in np.unique(y)]))
-    sample = matrix[:, rows]
-    likely = pairs[_disorder(sample[pairs[:, 0]] / sample[pairs[:, 1]], y[rows]) <= _SUSPECT]
-    return [(a, b) for a, b in likely if _is_source(matrix[a] / matrix[b], y)]
+def _standard(matrix: Values) -> Values:
+    """Each row with mean 0 and length 1, and 0 in its gaps."""
+    known = ~np.isnan(matrix)
+    filled = np.where(known, matrix, 0)
+    centred = (filled - filled.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True).clip(1)) * known
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-300)
 
 
-def remark_on_codes(columns: dict[Variable, Values], reading: Reading) -> None:
-    """Name the numbers that may be no measurements: codes for categories, and codes for missing values."""
-    for variable, values in columns.items():
-        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        if variable.levels is not None or not (low in (*_SENTINELS, 1) or high in _SENTINELS):
-            continue
-        distinct = np.unique(values[~np.isnan(values)])
-        if 3 <= len(distinct) <= 7 and np.all(distinct % 1 == 0):
-            reading.remark(
-                "Used as numbers; if they are codes without an order, use --categorical", variable.name
-            )
-        elif len(distinct) > _GRADES and (code := _stray_code(distinct)) is not None:
-            opening = 'These stand apart from their column; if they mean "no value", use --missing'
-            reading.remark(opening, f"{variable.name}={code:g}")
+def _forward_selection(standard: Values, goal: Values, used: set[int]) -> list[int]:
+    residual, basis, terms = goal - goal.mean(), np.empty((0, len(goal))), []
+    left = np.where(np.isin(np.arange(len(standard)), list(used)), 0, (standard**2).sum(axis=1))
+    while len(terms) < min(_TERMS, len(goal) // 10) and left.max() > 1e-6:
+        terms.append(int(np.where(left > 1e-6, (standard @ residual) ** 2 / left.clip(1e-6), -1).argmax()))
+        new = standard[terms[-1]] - basis @ standard[terms[-1]] @ basis
+        basis = np.vstack([basis, new := new / np.linalg.norm(new)])
+        residual, left = residual - new * (new @ residual), left - (standard @ new) ** 2
+    return terms
 
 
-def _stray_code(distinct: Values) -> float | None:
-    low, high = np.quantile(distinct, [0.25, 0.75])
-    for code, neighbour in ((distinct[0], distinct[1]), (distinct[-1], distinct[-2])):
-        if code in _SENTINELS and abs(code - neighbour) > (0.7 if code <= 0 else 2) * (high - low):
-            return float(code)
-    return None
+def _fit(X: Values, goal: Values) -> tuple[Values, str]:
+    """The weights of a linear model, or of a logistic one for two classes, and the verdict on its score."""
+    X = np.column_stack([X * np.sqrt(len(X)), np.ones(len(X))])
+    if len(np.unique(goal)) > 2:
+        weights = np.linalg.lstsq(X, goal, rcond=None)[0]
+        return weights[:-1], DEFINES if np.var(goal - X @ weights) < 0.02 * np.var(goal) else ""
+    weights, ridge = np.zeros(X.shape[1]), 1e-3 * np.eye(X.shape[1])
+    for _ in range(14):
+        p = expit(X @ weights)
+        weights += np.linalg.solve((X.T * p * (1 - p)) @ X + ridge, X.T @ (goal - p) - ridge @ weights)
+    return weights[:-1], judge(X @ weights, goal > 0, X.shape[1] - 1)
+
+
+def measure_sources(matrix: Values, measure: Values, events: Mask | None = None) -> Iterator[list[int]]:
+    """The columns that are made from `measure`, or that it is made from: other scales, bands and formulas."""
+    ranks = _standard(pd.DataFrame(np.vstack([measure, matrix]).T).rank().to_numpy().T)
+    agreement, found = np.abs(ranks[1:] @ ranks[0]), set()
+    for at in np.argsort(-agreement)[:_SINGLES].tolist():
+        levels = np.unique(matrix[at, known := ~np.isnan(matrix[at])])
+        subsets = [known] if events is None else [known, known & events, known & ~events]
+        cuts = (judge(measure[rows], matrix[at, rows] > cut) for rows in subsets for cut in levels[:-1])
+        same_order = (
+            len(levels) > COARSE and abs(pd.Series(measure).corr(pd.Series(matrix[at]), "spearman")) > 0.99
+        )
+        if same_order or (len(levels) <= COARSE and DEFINES in cuts):
+            found.add(at)
+            yield [at]
+    while terms := formula(matrix, measure, found):
+        found.update(terms)
+        yield terms

@@ -63,14 +63,17 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     """The column called `name`, in any letter case and spacing."""
     if (found := optional_column(frame, name)) is not None:
         return found
-    keys = {name_key(column): column for column in frame.columns}
-    if close := difflib.get_close_matches(name_key(name), keys):
-        hint = f"Did you mean {' or '.join(repr(keys[key]) for key in close)}?"
-    elif len(keys) == 1:
-        hint = "It has one column only: separate columns by commas, semicolons or tabs."
-    else:
-        hint = f"Its columns are {listing(frame.columns, 15)}."
+    if not (hint := nearest(name, list(frame.columns))):
+        lone = "It has one column only: separate columns by commas, semicolons or tabs."
+        hint = lone if frame.shape[1] == 1 else f"Its columns are {listing(frame.columns, 15)}."
     raise TableError(f"The table has no column {name!r}. {hint}")
+
+
+def nearest(name: str, names: Sequence[str]) -> str:
+    """A question that offers the names most like `name`, or ""."""
+    key, keys = name_key(name), {name_key(each): each for each in names}
+    close = difflib.get_close_matches(key, keys) or [each for each in keys if key in each or each in key][:3]
+    return f"Did you mean {' or '.join(repr(keys[each]) for each in close)}?" if close else ""
 
 
 def glob_columns(pattern: str, names: Sequence[str]) -> list[str]:
@@ -83,11 +86,8 @@ def glob_columns(pattern: str, names: Sequence[str]) -> list[str]:
 
 def matching(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
     """The names that any pattern matches. One that matches nothing is a slip, and would leave a leak in."""
-    found = []
-    for pattern in patterns:
-        if not (matches := glob_columns(pattern, names)):
-            raise TableError(
-                f"--{option} {pattern!r} matches no column. The columns are {listing(names, 15)}."
-            )
-        found += matches
-    return found
+    found = {pattern: glob_columns(pattern, names) for pattern in patterns}
+    if slips := [pattern for pattern in found if not found[pattern]]:
+        hint = nearest(slips[0], names) or f"The columns are {listing(names, 15)}."
+        raise TableError(f"--{option} {slips[0]!r} matches no column. {hint}")
+    return [name for matches in found.values() for name in matches]

@@ -3,35 +3,37 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lungfeat.errors import LungfeatError, TableError
-from lungfeat.tables import Table, as_table, joining, optional_column
+from lungfeat.errors import TableError
+from lungfeat.options.data import WINDOW_DAYS, DataOptions
+from lungfeat.tables import joining
 from lungfeat.tables.categories import read_categories
-from lungfeat.tables.names import listing, match_names
-from lungfeat.tables.numbers import decimal_mark
-from lungfeat.tables.run import RunTables
-from lungfeat.tables.variables import Reading, Variable, read_variable
+from lungfeat.tables.cells import off_scale, read_values, refuse
+from lungfeat.tables.names import listing, nearest
+from lungfeat.tables.numbers import Values
+from lungfeat.tables.reader import Table
+from lungfeat.tables.roles import propose_roles
+from lungfeat.tables.run import RunTables, SideBySide, identities
+from lungfeat.tables.sheet import Sheet, open_sheet
+from lungfeat.tables.variables import OTHER, Variable
 
 __all__ = ["NewRows", "Schema", "Variable"]
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
-_OUTCOME_FIELDS = ("outcome", "label_title", "label_unit", "time_column", "time_unit")
-NO_VALUES = "Every predictor is missing"
 UNKNOWN_SITE = "(not stated)"
 
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
-    """New rows for a model: the table's rows in order, then any scans that the table lacks."""
+    """Rows to predict: the table's in order, then any scans that the table lacks."""
 
     X: pd.DataFrame
     ids: NDArray[np.object_]
@@ -47,43 +49,45 @@ class Schema:
     """The label, the table's predictors and the run's feature columns of one model."""
 
     label: str
-    classes: tuple[str, ...]  # of two, the second is positive
+    classes: tuple[str, ...]  # of two, the second is positive; none for a measurement
     variables: tuple[Variable, ...]
     run_columns: dict[str, list[str]] = field(default_factory=dict)  # by block
     id_column: str | None = None
     site_column: str | None = None
     complete: bool = False  # whether a row needs every value, as where no training rows can fill a gap
     outcome: str = "classes"  # or ordinal, continuous, survival
-    label_title: str = ""
-    label_unit: str = ""
-    class_names: tuple[str, ...] = ()
     time_column: str | None = None
-    time_unit: str = ""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "label_title", self.label_title or self.label)
-        object.__setattr__(self, "class_names", self.class_names or self.classes)
-
-    def variable_of(self, feature: str) -> Variable | None:
-        """The variable that a column of X comes from, or None for a run's feature."""
-        return self._owners.get(feature)
+    others: tuple[Variable, ...] = ()  # the table's columns that are no predictors
+    regions: tuple[str, ...] = ()  # of each scan, whose features stand side by side
+    window: float = WINDOW_DAYS
 
     @cached_property
-    def _owners(self) -> dict[str, Variable]:
-        return {feature: variable for variable in self.variables for feature in variable.features}
-
-    def caption(self, feature: str) -> str:
-        """A column of X as a reader should see it."""
-        if (variable := self.variable_of(feature)) is None:
-            return feature
-        if variable.levels is None:
-            return variable.caption
-        level = variable.levels.index(feature.removeprefix(f"{variable.name}="))
-        return f"{variable.title}: {variable.level_names[level]}"
+    def columns(self) -> dict[str, Variable]:
+        """Every column that is known, by name."""
+        named = ((self.id_column, "id"), (self.site_column, "site"), (self.time_column, "time"))
+        plain = [Variable(name, role=role) for name, role in named if name]
+        label = Variable(self.label, levels=self.classes or None, role="label", type=self.outcome)
+        return {each.name: each for each in (label, *plain, *self.others, *self.variables)}
 
     @property
     def positive(self) -> str | None:
         return self.classes[1] if len(self.classes) == 2 else None
+
+    @property
+    def label_title(self) -> str:
+        return self.columns[self.label].title
+
+    @property
+    def label_unit(self) -> str:
+        return self.columns[self.label].unit
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.columns[self.label].level_names
+
+    @property
+    def time_unit(self) -> str:
+        return self.columns[self.time_column].unit if self.time_column else ""
 
     @property
     def table_blocks(self) -> tuple[str, ...]:
@@ -94,12 +98,14 @@ class Schema:
         return tuple(self.run_columns)
 
     @cached_property
+    def _owners(self) -> dict[str, Variable]:
+        return {feature: variable for variable in self.variables for feature in variable.features}
+
+    @cached_property
     def blocks(self) -> dict[str, list[str]]:
         """Each block's columns of X."""
-        blocks: dict[str, list[str]] = {}
-        for variable in self.variables:
-            blocks.setdefault(variable.block, []).extend(variable.features)
-        return blocks | self.run_columns
+        own = {block: [f for f, v in self._owners.items() if v.block == block] for block in self.table_blocks}
+        return own | self.run_columns
 
     @cached_property
     def features(self) -> list[str]:
@@ -107,152 +113,148 @@ class Schema:
         own = [feature for variable in self.variables for feature in variable.features]
         return own + [column for columns in self.run_columns.values() for column in columns]
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            "label": self.label,
-            "classes": list(self.classes),
-            "variables": [
-                {key: list(v) if isinstance(v, tuple) else v for key, v in vars(variable).items() if v}
-                for variable in self.variables
-            ],
-            "run_columns": self.run_columns,
-            "id_column": self.id_column,
-            "site_column": self.site_column,
-            "complete": self.complete,
-            **{name: getattr(self, name) for name in _OUTCOME_FIELDS},
-        }
+    def variable_of(self, feature: str) -> Variable | None:
+        """The variable that a column of X comes from, or None for a run's feature."""
+        return self._owners.get(feature)
 
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Schema:
-        if data["format"] > FORMAT:
-            raise LungfeatError("This model was saved by a newer lungfeat. Upgrade lungfeat to use it.")
-        variables = tuple(map(_variable, data["variables"]))
-        names = (data["id_column"], data["site_column"], data.get("complete", False))
-        return cls(
-            data["label"],
-            tuple(data["classes"]),
-            variables,
-            data["run_columns"],
-            *names,
-            **{name: data[name] for name in _OUTCOME_FIELDS if name in data},
-        )
+    def caption(self, feature: str) -> str:
+        """A column of X as a reader should see it."""
+        if (variable := self.variable_of(feature)) is None or variable.levels is None:
+            return variable.caption if variable else feature
+        level = variable.levels.index(feature.removeprefix(f"{variable.name}="))
+        return f"{variable.title}: {variable.level_names[level]}"
 
-    def frame(self, parts: list[NDArray[np.float64]]) -> pd.DataFrame:
-        """X from arrays of shape (features, rows)."""
-        return pd.DataFrame(np.ascontiguousarray(np.concatenate(parts).T), columns=self.features, copy=False)
-
-    def prepare(self, table: Table | None, run: RunTables | None = None, *, id: str | None = None) -> NewRows:
-        """Read new patients. Columns may come in any order and letter case; others are ignored."""
-        if table is None and self.variables:
+    def open(self, table: Table | None, options: DataOptions) -> Sheet:
+        """A new table, under the headings of the training table. It must have every predictor."""
+        if table is None:
             needed = listing(variable.name for variable in self.variables)
             raise TableError(
                 f"This model also needs a table with the columns {needed}. Give it with --table."
             )
+        sheet = open_sheet(table, options, list(self.columns.values()))
+        if absent := [each.name for each in self.variables if each.name not in sheet.columns]:
+            spare = [name for name in sheet.columns if name not in self.columns]
+            hints = [f"For {name}: {hint}" for name in absent[:5] if (hint := nearest(name, spare))]
+            advice = (
+                "Rename them, or give their other_headings in --columns. "
+                "Cells may be empty where a value is not known."
+            )
+            raise TableError(
+                " ".join([f"The table lacks the model's columns {listing(absent, 20)}.", *hints, advice])
+            )
+        if sheet.frame.empty:
+            raise TableError("The table has a header but no rows.")
+        propose_roles(sheet, skip=self.columns)
+        sheet.aside.clear()  # columns that the model does not use need no remark
+        return sheet
+
+    def scans(self, run: RunTables | None) -> RunTables | None:
+        """The run as this model sees it."""
         if run is None and self.run_columns:
             raise TableError("This model needs CT features. Give it scans, or the run folder made from them.")
-        if table is None and run is not None:
-            frame, id = pd.DataFrame({"case_id": run.cases.index}), "case_id"
-        else:
-            frame = as_table(table)
-        if frame.empty:
-            raise TableError("The table has a header but no rows.")
-        run = run if self.run_columns else None
-        id_column = self.find_id_column(frame, id, run)
-        prepared = self._table_rows(frame, id_column)
-        if run is not None and id_column is not None:
-            return self._with_scans(prepared, frame[id_column], run)
-        return prepared
+        return (
+            None
+            if run is None or not self.run_columns
+            else SideBySide(run, self.regions)
+            if self.regions
+            else run
+        )
 
-    def find_id_column(self, frame: pd.DataFrame, name: str | None, run: RunTables | None) -> str | None:
-        if name is None and self.id_column is not None:
-            name = optional_column(frame, self.id_column)
-        return joining.find_id_column(frame, name, {variable.name for variable in self.variables}, run)
+    def read(self, sheet: Sheet) -> list[Values]:
+        """Each predictor's values. Those far outside the training range are faults, like unreadable cells."""
+        columns = [read_values(sheet, variable.name) for variable in self.variables]
+        for variable, values in zip(self.variables, columns, strict=True):
+            if (
+                variable.range
+                and variable.name not in sheet.faults
+                and (far := off_scale(values, *variable.range)).any()
+            ):
+                span = " to ".join(f"{end:g}" for end in variable.range) + f" {variable.unit}".rstrip()
+                problem = f"seems to be in another unit than the training values, {span}"
+                refuse(sheet, variable.name, np.where(far, problem, ""), "a model trained on such values")
+        return columns
 
-    def find_variables(self, frame: pd.DataFrame) -> list[pd.Series]:
-        """The column of each variable."""
-        found = match_names([variable.name for variable in self.variables], list(frame.columns))
-        if absent := [variable.name for variable in self.variables if variable.name not in found]:
-            raise TableError(
-                f"The table lacks the model's columns {listing(absent, 20)}. "
-                "Add them; cells may be left empty where a value is not known."
-            )
-        return [frame[found[variable.name]] for variable in self.variables]
-
-    def scan_features(self, run: RunTables, case_ids: list[object]) -> NDArray[np.float64]:
-        """Shape (features, rows), NaN where a row has no scan."""
-        blocks, parts = run.blocks(), []
-        for name, columns in self.run_columns.items():
-            if name not in blocks or not set(columns) <= set(blocks[name].columns):
+    def matrix(
+        self, columns: Sequence[Values], run: RunTables | None, case_ids: Sequence[object]
+    ) -> pd.DataFrame:
+        """X, which is NaN where a row has no scan."""
+        parts = [variable.encode(values) for variable, values in zip(self.variables, columns, strict=True)]
+        blocks = {} if run is None else run.blocks()
+        for name, features in self.run_columns.items():
+            if name not in blocks or not set(features) <= set(blocks[name].columns):
                 raise TableError(
                     f"The run lacks the model's {name} features. Predict from the scans instead."
                 )
-            parts.append(blocks[name][columns].reindex(case_ids).to_numpy(np.float64).T)
-        values = np.concatenate(parts)
-        return np.where(np.isfinite(values), values, np.nan)
+            values = blocks[name][features].reindex(case_ids).to_numpy(np.float64).T
+            parts.append(np.where(np.isfinite(values), values, np.nan))
+        return pd.DataFrame(np.ascontiguousarray(np.concatenate(parts).T), columns=self.features, copy=False)
 
-    def _table_rows(self, frame: pd.DataFrame, id_column: str | None) -> NewRows:
-        reading = Reading(decimal_mark(column for _, column in frame.items()))
-        parts, warnings = [np.empty((0, len(frame)))], np.full(len(frame), "", dtype=object)
-        problems = warnings.copy()
-        for variable, column in zip(self.variables, self.find_variables(frame), strict=True):
-            values = read_variable(variable, column, reading)
-            parts.append(variable.encode(values))
-            if variable.levels is not None and (new := values < 0).any():
-                warnings[new] += f"; new category in {variable.name}"
-                reading.remark("Categories that the model has not learnt", f"{new.sum()} in {variable.name}")
+    def prepare(
+        self, table: Table | None, run: RunTables | None = None, options: DataOptions | None = None
+    ) -> NewRows:
+        """Read new patients. Columns may come in any order and letter case; others are ignored."""
+        options, run = options or DataOptions(), self.scans(run)
+        if table is None and run is not None and not self.variables:
+            rows, id_column = pd.DataFrame(columns=["id", "problem", "warning", "case_id"]), "case_id"
+            columns = []
+        else:
+            sheet = self.open(table, options)
+            rows, columns = self._table_rows(sheet, run, options)
+            id_column = str(joining.shown_ids(sheet).name)
+        if run is not None:
+            lone = identities(run).drop(rows["case_id"].dropna().unique())
+            lone = lone[["case_id", "problem"]].assign(id=lone["case_id"], warning="")
+            rows = pd.concat(
+                [rows, lone.assign(problem=joining.NO_ROW) if self.variables else lone], ignore_index=True
+            )
+            columns = [np.append(values, np.full(len(lone), np.nan)) for values in columns]
+        ids, problems, warnings = (rows[name].to_numpy(object) for name in ("id", "problem", "warning"))
+        site = rows["site"].fillna(UNKNOWN_SITE).to_numpy(object) if "site" in rows else None
+        cases = None if run is None else run.cases.reindex(rows["case_id"])
+        return NewRows(
+            self.matrix(columns, run, rows["case_id"]), ids, id_column, problems, warnings, site, cases
+        )
+
+    def _table_rows(
+        self, sheet: Sheet, run: RunTables | None, options: DataOptions
+    ) -> tuple[pd.DataFrame, list[Values]]:
+        columns, names = self.read(sheet), [variable.name for variable in self.variables]
+        rows = pd.DataFrame(
+            {"id": joining.shown_ids(sheet), "problem": "", "warning": "", "case_id": None},
+            sheet.frame.index,
+            dtype=object,
+        )
+        for name, faults in sheet.faults.items():
+            if len(faults) == sheet.frame[name].count() and (len(faults) > 1 or len(rows) == 1):
+                raise TableError(sheet.questions[name])
+            rows.loc[faults.index, "problem"] += "; " + faults
+        for variable, values in zip(self.variables, columns, strict=True):
             if self.complete:
                 levels = "" if variable.levels is None else f" ({', '.join(variable.levels)})"
-                problems[~(values >= 0)] += f"; no valid {variable.name}{levels}"
+                rows.loc[~(values >= 0), "problem"] += f"; no valid {variable.name}{levels}"
+            elif (
+                variable.levels is not None and (new := (values < 0) | (variable.show(values) == OTHER)).any()
+            ):
+                rows.loc[new, "warning"] += f"; new category in {variable.name}"
             elif np.isnan(values).all():
-                reading.remark("Empty, so filled with typical training values", variable.name)
-        for sentence in reading.sentences():
-            logger.warning(sentence)
-        features = np.concatenate(parts)
-        problems[np.isnan(features).all(axis=0) & (not self.run_columns)] = NO_VALUES
-        site = optional_column(frame, self.site_column) if self.site_column else None
-        shown = id_column is not None and not joining.is_private(frame[id_column])
-        return NewRows(
-            X=pd.DataFrame(
-                np.ascontiguousarray(features.T), columns=self.features[: len(features)], copy=False
-            ),
-            ids=joining.shown_ids(frame, id_column),
-            id_column=id_column if shown and id_column else "row",
-            problems=np.array([problem.removeprefix("; ") for problem in problems], dtype=object),
-            warnings=np.array([warning.removeprefix("; ") for warning in warnings], dtype=object),
-            site=None if site is None else site_names(frame[site]),
-            cases=None,
-        )
-
-    def _with_scans(self, rows: NewRows, ids: pd.Series, run: RunTables) -> NewRows:
-        positions, problems = joining.join(joining.id_texts(ids), run, private=joining.is_private(ids))
-        lone = np.setdiff1d(np.arange(len(run.cases)), positions)
-        lone_problems = joining.scan_problems(run)[lone]
-        if self.variables:
-            lone_problems[:] = joining.NO_ROW
-        case_ids = joining.case_ids_at(run, np.concatenate([positions, lone]))
-        parts = [
-            rows.X.reindex(range(len(case_ids))).to_numpy(np.float64).T,
-            self.scan_features(run, list(case_ids)),
-        ]
-        return NewRows(
-            X=self.frame(parts),
-            ids=np.concatenate([rows.ids, case_ids[len(positions) :]]),
-            id_column=rows.id_column,
-            problems=np.concatenate([problems, lone_problems]),
-            warnings=np.append(rows.warnings, [""] * len(lone)).astype(object),
-            site=None
-            if rows.site is None
-            else np.append(rows.site, [UNKNOWN_SITE] * len(lone)).astype(object),
-            cases=run.cases.reindex(case_ids),
-        )
+                sheet.remark("Empty, so filled with typical training values", variable.name)
+        if run is None:
+            blank = [
+                np.isnan(values) | sheet.frame[name].isna()
+                for name, values in zip(names, columns, strict=True)
+            ]
+            rows.loc[np.all(blank, axis=0), "problem"] = "Every predictor is missing"
+        else:
+            rows["case_id"], problems = joining.join(
+                sheet, run, self.window if options.window is None else options.window
+            )
+            rows["problem"] = rows["problem"].mask(problems != "", problems)
+        for sentence in sheet.sentences():
+            logger.warning("%s", sentence)
+        rows = rows.assign(**{name: rows[name].str.removeprefix("; ") for name in ("problem", "warning")})
+        return rows.assign(site=site_names(sheet)) if sheet.one("site") else rows, columns
 
 
-def _variable(stored: dict[str, Any]) -> Variable:
-    fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
-    return Variable(**fields)
-
-
-def site_names(column: pd.Series) -> NDArray[np.object_]:
-    codes, levels = read_categories(column)
+def site_names(sheet: Sheet) -> NDArray[np.object_]:
+    codes, levels = read_categories(sheet.cells(str(sheet.one("site"))))
     return np.array([*levels, UNKNOWN_SITE], dtype=object)[codes]

@@ -17,12 +17,15 @@ _plain_number = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?").fullmatch
 _UNWRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz", ".zip")
 
 
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() in _UNWRITTEN:
+        raise TableError(f"{path.name}: tables are written as .csv, .tsv or .parquet. Excel opens .csv.")
+
+
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write `frame` without its index, atomically: as CSV, or as TSV or Parquet if the name ends so."""
-    path = Path(path)
+    check_suffix(path := Path(path))
     suffix = path.suffix.lower()
-    if suffix in _UNWRITTEN:
-        raise TableError(f"{path.name}: tables are written as .csv, .tsv or .parquet. Excel opens .csv.")
     with atomic_file(path) as scratch:
         if suffix in (".parquet", ".pq"):
             frame.to_parquet(scratch, index=False)

@@ -1,16 +1,8 @@
-import inspect
-
 import pandas as pd
 from typer.testing import CliRunner
 
-from lungfeat.api.training import TrainOptions
-from lungfeat.cli import app, modelling
+from lungfeat.cli import app
 from tests.learn.cohorts import as_table, fusion_cohort
-
-
-def test_the_command_and_the_function_take_the_same_options():
-    named = set(inspect.signature(modelling.train).parameters)
-    assert named == {"run", "table", "label", "output", *TrainOptions.__annotations__}
 
 
 def test_train_then_predict_with_a_row_that_fails(tmp_path, monkeypatch):

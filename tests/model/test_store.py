@@ -78,7 +78,13 @@ def test_replacing_a_model_removes_its_files_and_keeps_the_users(tmp_path):
     (tmp_path / "figures" / "mine.svg").write_text("mine")
     save(tmp_path, 2.0)
     assert load_model(tmp_path).description == "2.0"
-    assert set(contents(tmp_path)) - {".lock"} == {"model.json", ARRAYS, "report.html", "figures/mine.svg"}
+    assert set(contents(tmp_path)) - {".lock"} == {
+        "model.json",
+        ARRAYS,
+        "columns.csv",
+        "report.html",
+        "figures/mine.svg",
+    }
 
 
 def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(tmp_path, monkeypatch):
@@ -142,7 +148,7 @@ def test_a_manifest_cannot_have_files_outside_its_folder_removed(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 2', "Upgrade lungfeat"),
+        ('"format_version": 2', '"format_version": 3', "Upgrade lungfeat"),
         ('"form": "impute"', '"form": "os.system"', "this release lacks"),
         ('"fill"', '"filling"', "damaged"),
         ('"array": "1"', '"array": "0"', "damaged"),

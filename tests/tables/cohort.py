@@ -1,6 +1,6 @@
 """A small clinical table, and a run to join it to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -42,12 +42,15 @@ class Scans:
     ids: list
     failed: tuple = ()
     unusable: tuple = ()
+    facts: dict = field(default_factory=dict)  # further columns of cases.csv
 
     @property
     def cases(self):
         status = ["failed" if i in self.failed else "ok" for i in self.ids]
         usable = [i not in self.failed + self.unusable for i in self.ids]
-        return pd.DataFrame({"status": status, "usable": usable}, pd.Index(self.ids, name="case_id"))
+        return pd.DataFrame(
+            {"status": status, "usable": usable, **self.facts}, pd.Index(self.ids, name="case_id")
+        )
 
     def blocks(self):
         position = np.arange(len(self.ids), dtype=float)

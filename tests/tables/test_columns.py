@@ -1,7 +1,5 @@
 """Which columns become predictors, and what their cells mean."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,7 +46,7 @@ def test_every_format_gives_the_same_dataset(tmp_path, form):
 def test_a_number_column_stays_numeric_and_its_oddities_are_named():
     dataset = build(with_cells(clinic(), "fev1", ["n/a", "?", "-", "<0.5", "2,5", "3 L"]))
     np.testing.assert_array_equal(dataset.X["fev1"][:6], [np.nan, np.nan, np.nan, 0.5, 2.5, 3])
-    assert all(text in notes(dataset) for text in ("'n/a'", "'<0.5' as 0.5", "'2,5' as 2.5"))
+    assert "'<0.5' as 0.5" in notes(dataset)
 
 
 @pytest.mark.parametrize(("scale", "expected"), [(25, 65), (0.25, 0.65)])
@@ -61,7 +59,13 @@ def test_a_percentage_takes_its_columns_scale(scale, expected):
 
 @pytest.mark.parametrize(
     ("cells", "cause"),
-    [(["2.1", "pending"], r"fev1.*'pending' \(row 2\)"), (["2 L", "900 mL"], "mixes the units l, ml")],
+    [
+        (["2.1", "pending"], "fev1, row 2: 'pending'"),
+        (["2 L", "900 mL"], "'900 mL' is not in L"),
+        (["none"], "'none' is not a number.*--recode"),
+        (["<3"], "'<3' says too little"),
+        ([2900, 3100], "'2900' seems to be in another unit"),
+    ],
 )
 def test_an_unreadable_number_is_an_error(cells, cause):
     with pytest.raises(TableError, match=cause):
@@ -96,7 +100,7 @@ def test_ticks_full_stops_infinities_and_day_counts():
     table = clinic().assign(cough=["x", None] * 40, wheeze=[1, None] * 40, seen=45_294 + 9 * np.arange(80))
     table = with_cells(with_cells(table, "sex", [table["sex"][0] + "."]), "fev1", ["inf"])
     dataset = build(table)
-    assert list(dataset.X.columns) == [*FEATURES, "cough", "wheeze"] and "'inf' in fev1" in notes(dataset)
+    assert list(dataset.X.columns) == [*FEATURES, "cough", "wheeze"] and np.isnan(dataset.X["fev1"][0])
     assert dataset.X["sex=male"].notna().all() and list(dataset.X["wheeze"][:2]) == [1, 0]
     new = with_cells(table, "cough", ["X", None, "yes", "no"])
     assert list(dataset.schema.prepare(new).X["cough"][:4]) == [1, 0, 1, 0]
@@ -114,6 +118,9 @@ PERSONAL = {
     "birth_year": [1950 + i % 4 for i in range(80)],
     "b": [f"17/03/19{50 + i % 4}" for i in range(80)],
     "seen": pd.to_datetime([f"19{50 + i % 4}-03-17" for i in range(80)]),
+    "BDate": [f"{10 + i % 4}031950" for i in range(80)],
+    "x7": [int(f"{10 + i % 9}031950") for i in range(80)],
+    "carer": NAMES[:10] * 8,
     "AccessionNumber": [7770001 + 13 * i % 80 for i in range(80)],
 }
 
@@ -126,7 +133,8 @@ def test_personal_columns_reach_nothing(heading, caplog):
     outputs = [
         dataset.table.to_csv(),
         dataset.left_out.to_csv(),
-        json.dumps(dataset.schema.to_json()),
+        repr(dataset.schema),
+        dataset.dictionary.to_csv(),
         caplog.text,
     ]
     outputs += [*dataset.ids, *dataset.schema.prepare(table).ids]
@@ -168,8 +176,53 @@ def test_the_labels_own_source_is_left_out():
     ).sort_values("copd")
     dataset = build(table)
     assert list(dataset.table.columns) == ["age", "sex", "smoking", "marker"]
-    assert "fev1 / fvc" in notes(dataset)
+    assert "define the label" in notes(dataset)
     assert "ratio" in build(table, keep="ratio").X
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["<65", "≥65"], ("<65", "≥65")),
+        (["<18.5", "18.5-25", ">25", ">25"], ("<18.5", "18.5-25", ">25")),
+        (["0", "1", "2", "3", ">3"], ("0", "1", "2", "3", ">3")),
+        (["none", "1", "2", "2"], ("1", "2", "none")),
+    ],
+)
+def test_bands_and_words_among_counts_are_categories(cells, levels):
+    dataset = build(clinic().assign(band=np.resize(cells, 80)))
+    assert dataset.schema.columns["band"].levels == levels
+    assert list(dataset.table["band"][: len(cells)]) == cells
+
+
+def test_a_word_can_be_recoded_as_a_number():
+    dataset = build(with_cells(clinic(), "age", ["Never"]), recode="age=never=0")
+    assert dataset.X["age"][0] == 0 and dataset.X["age"].notna().all()
+
+
+def test_a_code_far_from_the_other_values_is_missing():
+    dataset = build(with_cells(with_cells(clinic(), "age", [999, 99]), "fev1", [-9]))
+    np.testing.assert_array_equal(dataset.X[["age", "fev1"]][:1], [[np.nan, np.nan]])
+    assert dataset.X["age"][1] == 99 and "999 in age" in notes(dataset)
+
+
+def test_amounts_of_money_are_numbers():
+    dataset = build(clinic().assign(cost=[f"${800 + 37 * i:,}" for i in range(80)]))
+    assert list(dataset.X["cost"]) == [800 + 37 * i for i in range(80)]
+    assert dataset.schema.caption("cost") == "cost ($)"
+
+
+def test_real_data_is_not_dropped_on_weak_evidence():
+    rng = np.random.default_rng(0)
+    sizes = [16, 15, 11, 9, 7, 6, 5, 5, 2, 1, 1, 1, 1]
+    table = clinic().assign(
+        dx=np.repeat([f"kind {letter}" for letter in "abcdefghijklm"], sizes),
+        year=rng.integers(1985, 2005, 80),
+        fvc=np.sort(rng.choice(np.arange(1500, 5000), 80, replace=False)),
+        cat=np.sort(rng.integers(0, 25, 80)),
+    )
+    dataset = build(table)
+    assert {"dx", "year", "fvc", "cat"} <= set(dataset.table) and len(set(dataset.groups)) == 80
 
 
 def test_blocks_and_drops():
@@ -188,8 +241,8 @@ def test_the_traps_of_real_tables():
     assert len(set(heart.groups)) == 918 and "cholesterol=0" in notes(heart)
     assert "leak the label: ALP" in notes(build(data_file("tables/hcvdat0.csv"), label="Category"))
     nhanes = build(data_file("tables/nhanes_lung_2007_2012.csv.gz"), label="obstruction")
-    assert not {"SEQN", "cycle", "pft_ratio", "pft_fev1_l", "pft_fvc_l"} & set(nhanes.X.columns)
+    assert not {"SEQN", "pft_ratio", "pft_fev1_l", "pft_fvc_l"} & set(nhanes.X.columns)
     radiomics = build(data_file("tables/Huang2023.csv.gz"), label="Target")
-    assert radiomics.X.shape == (212, 855) and len(set(radiomics.groups)) == 212
+    assert radiomics.X.shape == (212, 855) and len(set(radiomics.patient)) == 212
     with pytest.raises(TableError, match="--positive"):
         build(data_file("tables/ilpd.csv"), label="Label")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from lungfeat.errors import TableError
 from lungfeat.tables import as_table, find_column, limits, read_table, write_table
+from lungfeat.tables.dates import read_dates
 from lungfeat.tables.numbers import decimal_mark, read_numbers
 
 CLEAN = "ID,age,fev1,诊断\n00123,61,2.5,是\n00124,47,,否\nA 7,55,3.25,是\n"
@@ -209,14 +210,43 @@ def numbers(*texts, beside=("1",)):
     ],
 )
 def test_numbers(texts, beside, values):
-    read = numbers(*texts, beside=beside)
-    np.testing.assert_array_equal(read.values, values)
-    assert not read.unreadable and not read.ambiguous
+    read, cells = numbers(*texts, beside=beside)
+    np.testing.assert_array_equal(read, values)
+    assert cells is None or not cells["problem"].any()
 
 
 def test_what_is_no_number_is_named():
-    assert numbers("1,234", "980").ambiguous == {"1,234": 0}
-    assert list(numbers("1", "120/80", "1.2.3", "3-4", "1 2").unreadable) == ["120/80", "1.2.3", "3-4", "1 2"]
+    assert "thousands" in numbers("1,234", "980")[1]["problem"].iloc[0]
+    problems = numbers("1", "120/80", "1.2.3", "3-4", "1 2", "none")[1]["problem"]
+    assert list(problems) == [""] + ["is not a number"] * 5
+
+
+@pytest.mark.parametrize(("saved_as", "named"), [("utf-16", None), ("utf-8-sig", "gbk"), ("gbk", "gbk")])
+def test_a_byte_order_mark_or_else_the_named_encoding(tmp_path, saved_as, named):
+    assert cells(read_table(saved(tmp_path, CLEAN.encode(saved_as)), encoding=named)) == CELLS
+
+
+def test_an_encoding_is_never_guessed(tmp_path):
+    path = saved(tmp_path, "smoking,n\nfrüher,1\n".encode("cp1252"))
+    assert read_table(path, encoding="cp1252")["smoking"].item() == "früher"
+    for named in (None, "morse"):
+        with pytest.raises(TableError, match="encoding"):
+            read_table(path, encoding=named)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [["2024-03-31", "2024-02-01 10:30"], ["31/03/2024", "1/2/24"], ["3/31/2024", "2/1/2024"], [45382, 20240201],
+     ["31 Mar 2024", "2024年2月1日"]],
+)  # fmt: skip
+def test_dates(texts):
+    assert list(read_dates(pd.Series([*texts, "n/a"])).astype(str)) == ["2024-03-31", "2024-02-01", "NaT"]
+
+
+@pytest.mark.parametrize(("text", "cause"), [("01/02/2024", "day or the month"), ("2024", "not a date")])
+def test_dates_that_could_mean_several_days(text, cause):
+    with pytest.raises(TableError, match=f"seen, row 0.*{cause}"):
+        read_dates(pd.Series([text], name="seen"))
 
 
 def test_text_never_becomes_a_formula(tmp_path):

@@ -37,6 +37,30 @@ def test_a_grade_with_a_cut_and_missing_labels():
     assert list(build(table, label="mMRC", label_cut=1, positive="below").y[:3]) == [1, 0, 0]
 
 
+def test_a_cut_keeps_the_meaning_of_bounds_and_codes():
+    dataset = build(
+        clinic().assign(mMRC=["0", "1", "<2", "2", "3+", "4", "99", "1"] * 10), label="mMRC", label_cut=2
+    )
+    assert list(dataset.y[:7]) == [0, 0, 0, 1, 1, 1, 0] and dataset.flow["No label"] == 10
+
+
+def test_grades_measurements_and_survival():
+    table = clinic()
+    graded = build(table.assign(copd=["severe", "mild", "none", "moderate"] * 20), outcome="ordinal")
+    assert graded.classes == ("none", "mild", "moderate", "severe") and list(graded.y[:4]) == [3, 1, 0, 2]
+    measured = build(table.rename(columns={"fev1": "FEV1 (L)"}), label="FEV1 (L)")
+    assert (measured.outcome, measured.classes, measured.schema.label_unit) == ("continuous", (), "L")
+    np.testing.assert_array_equal(measured.y, table["fev1"])
+    followed = build(table.assign(days=np.arange(80) * 7.5), time="days").take([3, 1])
+    assert (followed.outcome, list(followed.time)) == ("survival", [22.5, 7.5]) and "days" not in followed.X
+
+
+@pytest.mark.parametrize(("cell", "cause"), [(-3, "negative"), (None, "missing"), ("soon", "not a number")])
+def test_times_that_cannot_be_used(cell, cause):
+    with pytest.raises(TableError, match=f"days, row 1.*{cause}"):
+        build(with_cells(clinic().assign(days=np.arange(80) * 7.5), "days", [cell]), time="days")
+
+
 def test_merging_and_excluding_classes():
     table = clinic().assign(copd=["0=well", "0s=suspect", "II", "III"] * 20)
     dataset = build(table, merge="iii=II", exclude="copd=0s=suspect", positive="II")
@@ -51,7 +75,11 @@ def test_merging_and_excluding_classes():
         ([1, 2] * 40, {"positive": "3"}, "no class of copd"),
         (["yes"] * 80, {}, "one class only"),
         (["yse"] + ["yes"] * 39 + ["no"] * 40, {}, "one row alone has the class 'yse'"),
-        (np.linspace(0, 1, 80), {}, "--label-cut"),
+        (np.linspace(0, 1, 80), {"outcome": "classes"}, "--label-cut"),
+        (["<3", "1", "2", "4"] * 20, {"label_cut": 2}, "'<3' may lie on either side of 2"),
+        (["good", "bad", "worse", "bad"] * 20, {"outcome": "ordinal"}, "order of"),
+        ([0, 1] * 40, {"outcome": "survival"}, "--time"),
+        ([0, 1, 2, 1] * 20, {"time": "age"}, "--time needs two classes"),
         ([None] * 80, {}, "No row"),
         (list("abcd") * 20, {"positive": "a"}, "needs two classes"),
         (list("abcd") * 20, {"merge": "e=a"}, "names no label"),
@@ -66,6 +94,19 @@ def test_labels_that_cannot_be_used(labels, options, cause):
 def test_a_row_of_totals_is_no_patient():
     table = pd.concat([clinic(), pd.DataFrame([{"ID": "Mean", "age": 62.5, "copd": 0.5}])])
     assert build(table).flow["Analysed"] == 80
+
+
+def test_a_last_patient_may_be_called_max():
+    table = clinic()
+    assert build(table.replace("P0-079", "Max")).flow["Analysed"] == 80
+    extremes = pd.DataFrame([{"ID": "Max", **table[["age", "fev1"]].max(), "copd": "yes"}])
+    assert build(pd.concat([table, extremes])).flow["Analysed"] == 80
+
+
+def test_punctuation_and_the_id_na_join():
+    table = with_cells(clinic(), "ID", ["P007", "NA", "1-23"])
+    dataset = build(table, Scans(["P-007", "NA", "12-3", *table["ID"][3:]]))
+    assert list(dataset.cases.index[:3]) == ["P-007", "NA", "P0-003"]
 
 
 def test_ids_join_however_a_spreadsheet_wrote_them():
@@ -138,7 +179,7 @@ def test_a_test_table_is_read_as_the_training_table_was():
     shuffled = table.iloc[:, ::-1].assign(copd=(table["copd"] == "yes").astype(int))
     test = build_test_dataset(shuffled, training, DataOptions("copd"))
     assert test.X.equals(build(table).X) and list(test.y) == list(table["copd"] == "yes")
-    with pytest.raises(TableError, match="labels maybe"):
+    with pytest.raises(TableError, match="'maybe' is none of the classes"):
         build_test_dataset(with_cells(table, "copd", ["maybe"]), training, DataOptions("copd"))
 
 

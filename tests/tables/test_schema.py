@@ -1,27 +1,61 @@
-import json
-
 import numpy as np
 import pytest
 
-from lungfeat.errors import LungfeatError, TableError
-from lungfeat.tables.schema import Schema
+from lungfeat.errors import TableError
+from lungfeat.learn.forms.basic import Impute
+from lungfeat.model.store import Model, load_model, saving
 from tests.tables.cohort import Scans, build, clinic, with_cells
 
 
-def test_a_stored_schema_reads_reordered_and_respelled_columns():
-    table = with_cells(clinic(), "age", [0]).assign(cough=["yes", "no"] * 40)
-    dataset = build(table, missing="age=0")
-    stored = json.loads(json.dumps(dataset.schema.to_json()))
+def test_a_stored_schema_reads_reordered_and_respelled_columns(tmp_path):
+    table = with_cells(clinic(), "age", [0, "old"]).assign(cough=["yes", "no"] * 40)
+    dataset = build(table, missing="age=0", recode="age=old=90")
+    with saving(Model(dataset.schema, Impute(np.zeros(7))), tmp_path):
+        pass
+    stored = load_model(tmp_path).schema
     new = table.assign(sex=table["sex"].str[0], extra="x").drop(columns="copd").rename(columns=str.upper)
-    prepared = Schema.from_json(stored).prepare(new.iloc[:, ::-1])
+    prepared = stored.prepare(new.iloc[:, ::-1])
+    assert stored == dataset.schema
     assert prepared.X.equals(dataset.X) and list(prepared.ids) == list(table["ID"])
-    with pytest.raises(LungfeatError, match="newer"):
-        Schema.from_json(stored | {"format": 99})
 
 
 def test_missing_columns_are_all_named():
     with pytest.raises(TableError, match="lacks the model's columns age, sex"):
         build(clinic()).schema.prepare(clinic().drop(columns=["age", "sex"]))
+
+
+def test_a_missing_column_is_answered_with_the_nearest_heading():
+    with pytest.raises(TableError, match="For fev1: Did you mean 'FEV1 pre'"):
+        build(clinic()).schema.prepare(clinic().rename(columns={"fev1": "FEV1 pre"}))
+
+
+@pytest.mark.parametrize("cell", [3900, 0.0039, "3900 mL", "pending", "<3", -99])
+def test_a_value_that_cannot_be_meant_fails_its_row(cell):
+    schema = build(with_cells(clinic(), "fev1", ["2.5 L"])).schema
+    problems = schema.prepare(with_cells(clinic(4, seed=1), "fev1", [cell, 0.7, 6.1])).problems
+    assert problems[0].startswith("fev1: ") and list(problems[1:]) == ["", "", ""]
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001, 2.54**2])
+def test_a_column_in_another_unit_fails_the_command(factor):
+    new = clinic(12, seed=1)
+    with pytest.raises(TableError, match=r"fev1, row 1.*another unit"):
+        build(clinic()).schema.prepare(new.assign(fev1=new["fev1"] * factor))
+
+
+def test_a_thousands_point_that_nothing_explains_fails_its_row(tmp_path):
+    (path := tmp_path / "new.csv").write_text(
+        "ID;age;fev1;sex;smoking\na;60;3.900;m;never\nb;61;980;f;never\n"
+    )
+    schema = build(clinic().assign(fev1=lambda t: t["fev1"] * 1000)).schema
+    assert [bool(problem) for problem in schema.prepare(path).problems] == [True, False]
+
+
+def test_an_empty_row_fails_although_an_empty_tick_means_no():
+    table = clinic().assign(cough=["x", None] * 40)
+    new = table[:2].copy()
+    new.iloc[1, 1:] = None
+    assert list(build(table).schema.prepare(new).problems) == ["", "Every predictor is missing"]
 
 
 def test_new_categories_and_empty_rows_are_flagged():
@@ -41,7 +75,7 @@ def test_percentages_keep_the_scale_of_training():
     )
     assert build(fractions).schema.prepare(clinic(1).assign(fev1="65%")).X["fev1"].item() == 0.65
     assert build(percentages).schema.prepare(clinic(1).assign(fev1=0.65)).X["fev1"].item() == 65
-    with pytest.raises(TableError, match="should hold numbers"):
+    with pytest.raises(TableError, match="is not a number"):
         build(table).schema.prepare(clinic(1).assign(fev1="good"))
 
 

@@ -1,0 +1,107 @@
+"""A column's values, read as its entry in the dictionary says. A cell keeps its meaning, or is a fault."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from lungfeat.tables.categories import TRUTH, level_key, locate, read_categories
+from lungfeat.tables.names import fold, listing
+from lungfeat.tables.numbers import Values
+from lungfeat.tables.sheet import Sheet
+from lungfeat.tables.variables import OTHER
+
+FRACTION = 2  # a percentage that is written as a fraction stays below this
+TICKS = dict.fromkeys(("x", "✓", "✔", "√", "+"), 1) | TRUTH
+
+
+def read_values(sheet: Sheet, name: str) -> Values:
+    """Numbers or, of categories, positions among the levels, with -1 for another. NaN where missing."""
+    variable = sheet.columns[name]
+    if variable.levels is None and variable.type not in ("yes/no", "tick"):
+        values, cells = sheet.numbers(name)
+        if cells is None or variable.type or not all_answers(sheet.cells(name)):
+            return _measurements(sheet, name, values, cells)
+    codes, levels = read_categories(sheet.cells(name))
+    if variable.levels is not None:
+        found = locate(levels, variable.levels)
+        other = variable.levels.index(OTHER) if OTHER in variable.levels else -1
+        return np.append(np.where(found < 0, other, found), np.nan)[codes]
+    words = TICKS | {level_key(shown): answer for answer, shown in enumerate(variable.level_names)}
+    answers = np.array([words.get(level_key(level), np.nan) for level in levels])
+    values = np.append(answers, np.nan)[codes]
+    refuse(sheet, name, np.where(np.isnan(values) & (codes >= 0), "is neither yes nor no", ""))
+    return np.where(sheet.frame[name].isna(), 0, values) if variable.type == "tick" else values
+
+
+def all_answers(column: pd.Series) -> bool:
+    return all(level_key(level) in TRUTH for level in read_categories(column)[1])
+
+
+def _measurements(sheet: Sheet, name: str, values: Values, cells: pd.DataFrame | None) -> Values:
+    variable = sheet.columns[name]
+    if cells is None or not (marked := (cells["unit"] != "").to_numpy()).any():
+        if variable.unit == "%" and variable.range and not variable.fraction and _all_fractions(values):
+            sheet.remark("Fractions are read as percentages, as in training", name)
+            return values * 100
+        if cells is None:
+            return values
+    unit = fold(variable.unit) or next(iter(cells["unit"][marked].mode()), "")
+    if variable.fraction and variable.unit != "%":
+        values = np.where(cells["unit"] == "%", values / 100, values)
+    problems = cells["problem"].mask(marked & (cells["unit"] != unit), f"is not in {variable.unit or unit}")
+    if variable.role == "predictor":
+        problems = problems.mask(_loose_bounds(values, cells["bound"], variable.range), "says too little")
+    refuse(sheet, name, problems)
+    for at in np.flatnonzero((marked | (cells["bound"] != "")) & (problems == ""))[:1]:
+        sheet.remark("Read as plain numbers", f"{sheet.frame[name].iloc[at]!r} as {values[at]:g} in {name}")
+    return values
+
+
+def _all_fractions(values: Values) -> bool:
+    return bool(np.all(np.nan_to_num(np.abs(values)) <= FRACTION) and np.any(values % 1 > 0))
+
+
+def _loose_bounds(values: Values, bounds: pd.Series, span: tuple[float, float] | None) -> NDArray[np.bool_]:
+    """`<0.5` may stand for 0.5 at the end of a column's values, as a limit of detection does."""
+    plain = np.linspace(*span) if span else np.sort(values[(bounds == "") & ~np.isnan(values)])
+    below, above = np.searchsorted(plain, values), len(plain) - np.searchsorted(plain, values, "right")
+    return np.select([bounds.str.startswith("<"), bounds != ""], [below, above]) > len(plain) / 4
+
+
+def refuse(sheet: Sheet, name: str, problems: ArrayLike, remedy: str = "") -> None:
+    """Note what is wrong with some of a column's cells; `problems` is "" for the others."""
+    wrong = pd.Series(np.asarray(problems), sheet.frame.index, dtype=object).loc[lambda each: each != ""]
+    if wrong.empty:
+        return
+    cells = sheet.frame[name][wrong.index].astype(object).map(lambda cell: f"'{str(cell)[:30]}'")
+    sheet.faults[name] = f"{name}: " + cells.astype(object) + " " + wrong
+    first, *others = cells.drop_duplicates()
+    also = f" (nor can {listing(others, 4)} be used)" if others else ""
+    remedy = remedy or f'--recode "{name}=OLD=NEW", --missing "{name}=VALUE", --categorical or --drop'
+    sheet.questions[name] = (
+        f"{name}, row {wrong.index[0]}: {first} {wrong.iloc[0]}{also}. Correct the table, or use {remedy}."
+    )
+
+
+def round_outwards(low: Values, high: Values) -> tuple[Values, Values]:
+    """Round numbers strictly beyond each range, so that they are no patient's own. Zero stays a limit."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        step = 5 * 10 ** np.floor(np.log10(np.where(high > low, high - low, np.abs(high) + 1) / 20))
+        fine = np.where(low > 0, np.minimum(step, 10 ** np.floor(np.log10(low / 2))), step)
+        below, above = np.ceil(low / fine - 1 - 1e-9) * fine, np.floor(high / step + 1 + 1e-9) * step
+    return np.where(low == 0, 0, below), above
+
+
+def off_scale(values: Values, low: float, high: float) -> NDArray[np.bool_]:
+    """Which values lie too far from a training range to be in its unit. All do, if their median does."""
+    factor = max(2, high / low) if low > 0 else np.inf
+    if factor <= 30:
+        far = (values > high * factor) | ((values < low / factor) & (values != 0))
+    else:
+        far = (values > high + 30 * (high - low)) | (values < low - 30 * (high - low))
+    known = values[~np.isnan(values)]
+    if len(np.unique(known)) >= 5 and (
+        np.median(known) > 2 * abs(high) + abs(low) or 0 < np.median(known) < low / 2
+    ):
+        return ~np.isnan(values)
+    return far
