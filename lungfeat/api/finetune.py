@@ -5,26 +5,26 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 import pandas as pd
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
+from lungfeat.api.labelled import labelled_scans
 from lungfeat.atomic import atomic_file
-from lungfeat.cohort.cases import Case, find_cases
-from lungfeat.cohort.manifests import is_manifest
-from lungfeat.cohort.run import Run
+from lungfeat.cohort.cases import Input
 from lungfeat.device import choose_devices
 from lungfeat.errors import LungfeatError
-from lungfeat.identifiers import safe_id
 from lungfeat.notebook import notebook_html
-from lungfeat.report.finetune import verdict, write_finetune_report
-from lungfeat.scan import Scheme
-from lungfeat.segmenter.finetuning import Study, compare, fit, held_out_dice
-from lungfeat.segmenter.labelled import check_cases, common_convention, held_out_ids
+from lungfeat.options.base import public
+from lungfeat.options.finetuning import FinetuneOptions
+from lungfeat.options.scans import ReadingOptions
+from lungfeat.report.finetune import summary, write_finetune_report
 from lungfeat.segmenter.models import Segmenter, load_segmenter, read_network
 from lungfeat.segmenter.native import ResUNet
-from lungfeat.tables import find_column, optional_column, read_table
+from lungfeat.segmenter.training import History
+from lungfeat.segmenter.training.finetuning import FinetuningPlan, fit, score
+from lungfeat.segmenter.training.judging import Outcome, judge, same_patients
+from lungfeat.segmenter.training.labelled import check_cases, common_convention
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +35,19 @@ FROM_NOTHING = "none"
 class Finetuned:
     """The result of `finetune`.
 
-    `improved` is False if training did not beat the starting weights on the held-out patients; `weights`
-    is then a copy of the starting weights. It is None if there was nothing to beat: no starting weights,
-    or new labels. `scores` has Dice and HD95 before and after training, for each case and part.
+    Attributes
+    ----------
+    weights, report
+        The files that were written.
+    improved
+        False if `weights` is a copy of the starting weights. None if there was nothing to beat.
+    dice_before, dice_after
+        The mean over the held-out corrections, or over those trained on if only one patient was corrected.
+    scores
+        Dice and HD95 before and after training, for each case and part.
+    outcome
+        "better" on held-out corrections; "fitted" to the corrections trained on, and no worse on the rest;
+        "unchanged", "worse", "forgot" accepted masks, "nothing to learn"; or "new labels".
     """
 
     weights: Path
@@ -46,80 +56,70 @@ class Finetuned:
     dice_before: float
     dice_after: float
     scores: pd.DataFrame
+    outcome: Outcome
 
     def _repr_html_(self) -> str:
         return notebook_html(self.report)
 
 
+@public
 def finetune(
-    source: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    segmenter: str | os.PathLike[str] | None = None,
-    epochs: int = 30,
-    scheme: Scheme | None = None,
-    group: str | None = None,
-    device: str = "auto",
-    seed: int = 0,
-    interpolate_gaps: bool = False,
+    source: Input, output: str | os.PathLike[str], *, options: FinetuneOptions, reading: ReadingOptions
 ) -> Finetuned:
-    """Train a segmenter on your masks, and write its weights to `output` and a report beside them.
+    """Train a segmenter on your masks, and write its weights with a report beside them.
 
     A fifth of the patients is held out. After a kill, the same call goes on from the last epoch.
 
     Parameters
     ----------
     source
-        A manifest with Image and Mask columns, or a run folder, whose edited masks are then used.
-    segmenter
-        The starting weights: "resunet" (the default), a lungmask model, a file, or "none".
-    scheme
-        "sides", "lobes" or "region" takes the labels as they are. By default they are worked out.
-    group
-        The manifest's column that names each row's patient. By default `Patient`, if there is one.
+        A manifest with Image and Mask columns, or a run folder. A run's edited masks are learnt, and those
+        accepted in review guard against forgetting.
+    output
+        A new file for the weights.
     """
-    weights, chosen = Path(output), choose_devices(device)[0]
+    weights, device = Path(output), choose_devices(options.device)[0]
     report = weights.with_name(f"{weights.name}.html")
-    _check_request(weights, epochs, scheme, seed)
-    start = _starting_point(segmenter, weights)
-    cases = _cases(Path(source), interpolate_gaps)
-    patients = _patients(Path(source), group)
-    checked = check_cases(cases, scheme)
-    study = Study(checked, held_out_ids(checked, patients, seed), scheme_given=scheme is not None)
-    convention = common_convention(checked)
-    network = start.network.adapted(convention) if start else ResUNet.untrained(convention, seed=seed)
+    start = _starting_point(options.segmenter, weights)
+    cases = check_cases(labelled_scans(source, options, reading), options.scheme)
+    patients = same_patients({case.case_id: {case.scan_hash, *case.source.patient_marks} for case in cases})
+    convention = common_convention(cases)
+    network = start.network.adapted(convention) if start else ResUNet.untrained(convention, seed=options.seed)
     comparable = start is not None and start.network.convention.names_the_same(convention)
+    before = score(start.network if start else None, cases, device)
+    plan = FinetuningPlan.make(cases, patients, before, comparable, options.seed)
 
-    folder = weights.with_name(f".{weights.name}.{study.key(start and start.sha256, epochs, seed)}")
+    folder = weights.with_name(
+        f".{weights.name}.{plan.key(start and start.sha256, options.epochs, options.seed)}"
+    )
     with _reserved(folder):
-        trained, history = fit(network, study, epochs, seed, not comparable, chosen, folder)
-        trained.write(folder / "trained")
-        scores = compare(start.network if start else None, read_network(folder / "trained"), study, chosen)
-        before, after = held_out_dice(scores)
-        improved = after > before if comparable else None
-        summary = verdict(improved, before, after, start.name if start else None)
-        write_finetune_report(report, weights.name, summary, improved, study, history, scores)
+        history, after = History(), before
+        if plan.corrections:
+            trained, history = fit(
+                network, plan, options.epochs, options.seed, not comparable, device, folder
+            )
+            trained.write(folder / "trained")
+            after = score(read_network(folder / "trained"), cases, device)
+        scores = plan.table(after)
+        verdict = judge(scores, comparable)
+        text = summary(verdict, start.name if start else None)
+        write_finetune_report(report, weights.name, text, verdict, cases, history, scores)
         with atomic_file(weights) as scratch:
-            shutil.copyfile(start.files[0] if start and improved is False else folder / "trained", scratch)
+            shutil.copyfile(
+                start.files[0] if start and verdict.improved is False else folder / "trained", scratch
+            )
     shutil.rmtree(folder, ignore_errors=True)
-    logger.log(logging.INFO if improved else logging.WARNING, "%s", summary)
-    return Finetuned(weights, report, improved, before, after, scores)
+    logger.log(logging.INFO if verdict.outcome == "better" else logging.WARNING, "%s", text)
+    return Finetuned(
+        weights, report, verdict.improved, verdict.before, verdict.after, scores, verdict.outcome
+    )
 
 
-def _check_request(weights: Path, epochs: int, scheme: str | None, seed: int) -> None:
+def _starting_point(segmenter: str | os.PathLike[str] | None, weights: Path) -> Segmenter | None:
     if weights.exists():
         raise LungfeatError(f"{weights} exists, and is never replaced. Name a new file for the weights.")
     if weights.suffix == ".json":
         raise LungfeatError(f"{weights.name} would be read as JSON. End its name in .safetensors or .pth.")
-    if epochs < 1 or seed < 0:
-        raise LungfeatError(
-            f"--epochs must be 1 or more and --seed 0 or more, but they are {epochs} and {seed}."
-        )
-    if scheme not in (None, *get_args(Scheme)):
-        raise LungfeatError(f"--scheme is {scheme!r}, but must be one of: {', '.join(get_args(Scheme))}.")
-
-
-def _starting_point(segmenter: str | os.PathLike[str] | None, weights: Path) -> Segmenter | None:
     if segmenter == FROM_NOTHING:
         return None
     start = load_segmenter(segmenter)
@@ -128,34 +128,6 @@ def _starting_point(segmenter: str | os.PathLike[str] | None, weights: Path) -> 
     if weights.suffix == ".safetensors" and not isinstance(start.network, ResUNet):
         raise LungfeatError(f"The result will be a lungmask checkpoint, so end {weights.name} in .pth.")
     return start
-
-
-def _cases(source: Path, interpolate_gaps: bool) -> list[Case]:
-    if Run.is_run(source):
-        if cases := Run.open(source).edited_cases():
-            return cases
-        raise LungfeatError(
-            f"No mask in {source / 'masks'} has been edited. Correct some, or give a manifest."
-        )
-    if source.exists() and not is_manifest(source):
-        raise LungfeatError(
-            f"{source} has no masks. Give a manifest with Image and Mask columns, or a run folder."
-        )
-    return find_cases(source, interpolate_gaps=interpolate_gaps)
-
-
-def _patients(source: Path, group: str | None) -> dict[str, str]:
-    """The patient of each case ID, as far as a manifest says."""
-    if not is_manifest(source):
-        if group:
-            raise LungfeatError("--group names a column, so it needs a manifest in place of the run folder.")
-        return {}
-    table = read_table(source)
-    column = find_column(table, group) if group else optional_column(table, "Patient")
-    if column is None:
-        return {}
-    rows = table[[find_column(table, "ID"), column]].dropna().to_numpy()
-    return {safe_id(str(case_id)): str(patient).strip() for case_id, patient in rows}
 
 
 def _reserved(folder: Path) -> AcquireReturnProxy:

@@ -6,10 +6,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from lungfeat.identifiers import few
 from lungfeat.report.page import COLOURS, plot_style, write_page
-from lungfeat.segmenter.finetuning import Study, held_out_dice
-from lungfeat.segmenter.flags import CHECKS
 from lungfeat.segmenter.training import History
+from lungfeat.segmenter.training.judging import AGREEMENT_DICE, Verdict
+from lungfeat.segmenter.training.labelled import CheckedCase
 
 POOR_DICE = 0.8
 HEADINGS = {
@@ -22,49 +23,60 @@ HEADINGS = {
 }
 
 
-def verdict(improved: bool | None, before: float, after: float, start: str | None) -> str:
-    """What came of the training, in a sentence or two."""
-    if improved:
-        text = f"Dice on the held-out patients rose from {before:.4f} with {start} to {after:.4f}."
-    elif improved is None:
-        cause = f"{start} has other labels" if start else "training began from nothing"
-        text = f"Dice on the held-out patients is {after:.4f}. There is no score to beat, since {cause}."
-    else:
-        return (
-            f"Training did not help: Dice on the held-out patients was {before:.4f} with {start} and "
-            f"{after:.4f} afterwards. The output is therefore a copy of {start}. Add more corrected masks, "
-            "and check that they follow one convention."
-        )
-    return text + (" That is poor: add masks or epochs before relying on it." if after < POOR_DICE else "")
+def summary(verdict: Verdict, start: str | None) -> str:
+    """What came of the training, in a few sentences."""
+    judged = "the held-out corrections" if verdict.on_held_out else "the corrections trained on"
+    change = f"Dice on {judged} went from {verdict.before:.4f} with {start} to {verdict.after:.4f}"
+    within_noise = f"{change}, which is no change beyond the noise of {verdict.noise:.3f}."
+    untested = f"{change}. Only one patient was corrected, so no other could test the gain."
+    cause = f"{start} has other labels" if start else "training began from nothing"
+    text = {
+        "better": f"{change}.",
+        "fitted": f"Training learnt the corrections of {few(verdict.cases)}. "
+        f"{within_noise if verdict.on_held_out else untested} Look at this segmenter's masks of other patients.",
+        "unchanged": f"Training did not help. {within_noise if verdict.on_held_out else change + '.'}",
+        "worse": f"Training did not help. {change}.",
+        "forgot": f"Training spoilt the accepted masks of {few(verdict.cases)}. {change}.",
+        "nothing to learn": f"Nothing was trained: {start} matches every edited mask to a Dice of {AGREEMENT_DICE}.",
+        "new labels": f"Dice on the held-out patients is {verdict.after:.4f}. "
+        f"There is no score to beat, since {cause}.",
+    }[verdict.outcome]
+    if verdict.improved is False:
+        advice = "Add more corrected masks, and check that all follow one convention."
+        return f"{text} The output is therefore a copy of {start}. {advice}"
+    return text + (
+        " That is poor: add masks or epochs before relying on it." if verdict.after < POOR_DICE else ""
+    )
 
 
 def write_finetune_report(
     path: Path,
     name: str,
-    summary: str,
-    improved: bool | None,
-    study: Study,
+    text: str,
+    verdict: Verdict,
+    cases: list[CheckedCase],
     history: History,
     scores: pd.DataFrame,
 ) -> None:
-    before, after = held_out_dice(scores)
-    shown = scores.rename(columns=HEADINGS).round({"HD95 before, mm": 1, "HD95 after, mm": 1})
-    flagged = [(each.case.case_id, flag, CHECKS[flag].meaning) for each in study.cases for flag in each.flags]
+    shown = scores.round({"hd95_before_mm": 1, "hd95_after_mm": 1})
+    tables = {
+        roles: rows[list(HEADINGS)].rename(columns=HEADINGS)
+        for roles, rows in shown.groupby(["corrected", "held_out"])
+    }
+    flagged = [(case.case_id, flag.name, flag.message) for case in cases for flag in case.flags]
+    held_out = scores.case_id[scores.held_out].nunique()
     write_page(
         path,
         "finetune.html",
         name=name,
-        summary=summary,
-        improved=improved,
-        good=improved is not False and after >= POOR_DICE,
-        before=before,
-        after=after,
-        study=study,
+        summary=text,
+        verdict=verdict,
+        good=verdict.outcome in ("better", "new labels") and verdict.after >= POOR_DICE,
+        counts=(len(cases) - held_out, held_out),
         history=history,
-        curves=_curves(history),
-        held_out=shown.loc[scores.held_out, list(HEADINGS.values())],
-        trained_on=shown.loc[~scores.held_out, list(HEADINGS.values())],
-        flagged=pd.DataFrame(flagged, columns=["Case", "Flag", "Meaning"]),
+        curves=_curves(history) if history.loss else None,
+        tables=tables,
+        flagged=pd.DataFrame(flagged, columns=["Case", "Flag", "Finding"]),
     )
 
 
@@ -72,7 +84,7 @@ def write_finetune_report(
 def _curves(history: History) -> Figure:
     figure = Figure(figsize=(8, 2.6))
     epochs = range(1, len(history.loss) + 1)
-    curves = {"Training loss": history.loss, "Held-out Dice, on slices before clean-up": history.dice}
+    curves = {"Training loss": history.loss, "Dice on slices, before clean-up": history.dice}
     for axes, (title, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
         axes.plot(epochs, values, marker=".")
         axes.axvline(history.kept_epoch, color=COLOURS[-1], linestyle=":")

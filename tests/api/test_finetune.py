@@ -7,6 +7,8 @@ from lungfeat.api.extract import extract
 from lungfeat.api.finetune import finetune
 from lungfeat.cli import app
 from lungfeat.errors import LungfeatError
+from lungfeat.io.masks import read_mask, write_mask
+from lungfeat.io.scans import read_scan, write_scan
 from lungfeat.io.weights import sha256
 from lungfeat.phantom import chest_phantom
 from lungfeat.scan import Mask
@@ -81,32 +83,51 @@ def test_the_same_call_resumes_after_a_kill(tmp_path, monkeypatch):
     assert started == [0, 1, 1]
 
 
-def test_a_runs_edited_masks_are_the_training_data(tmp_path, monkeypatch):
+def test_a_runs_one_real_correction_is_learnt_and_its_accepted_masks_are_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("LUNGFEAT_CACHE", str(tmp_path / "cache"))
-    write_manifest(tmp_path, 3, change=with_the_chest_wall)
-    (tmp_path / "scans.csv").write_text("ID,Image\n" + "".join(f"p{n},ct{n}.nii.gz\n" for n in range(3)))
+    write_manifest(tmp_path, 4)
+    scan, truth = chest_phantom((12, 64, 64))
+    scan.hu[truth.labels == 2] = np.random.default_rng(0).normal(
+        -100, 10, np.count_nonzero(truth.labels == 2)
+    )
+    write_scan(tmp_path / "ct0.nii.gz", scan)
+    (tmp_path / "scans.csv").write_text("ID,Image\n" + "".join(f"p{n},ct{n}.nii.gz\n" for n in range(4)))
     run = extract(tmp_path / "scans.csv", tmp_path / "run", features="density", jobs=1)
     with pytest.raises(LungfeatError, match="has been edited"):
         finetune(run.path, tmp_path / "tuned")
-    for number in (0, 2):
-        run.mask_file(f"p{number}").write_bytes((tmp_path / f"mask{number}.nii.gz").read_bytes())
-    result = finetune(run.path, tmp_path / "tuned", segmenter=SAMPLE, epochs=1)
-    assert set(result.scores["case_id"]) == {"p0", "p2"}
+
+    other = read_scan(tmp_path / "ct1.nii.gz")
+    touched = read_mask(run.mask_file("p1"), other)
+    touched.labels[tuple(np.argwhere(touched.labels)[100])] = 0
+    write_mask(run.mask_file("p1"), touched, other)
+    (run.path / "review.csv").write_text("case_id,decision\np2,accept\n")
+    untrained = finetune(run.path, tmp_path / "same")
+    assert untrained.outcome == "nothing to learn" and "Nothing was trained" in untrained.report.read_text()
+
+    write_mask(run.mask_file("p0"), truth, scan)
+    result = finetune(run.path, tmp_path / "tuned", epochs=3)
+    roles = result.scores.groupby("case_id")[["corrected", "held_out"]].first()
+    assert roles.corrected.to_dict() == {"p0": True, "p1": False, "p2": False}
+    assert roles.held_out.sum() == 1 and not roles.held_out["p0"]
+    assert result.outcome == "fitted" and result.dice_before < 0.8 < 0.95 < result.dice_after
+    assert sha256(result.weights) != sha256(untrained.weights)
 
 
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
         ("manifest.csv", {"output": "mask0.nii.gz"}, "never replaced"),
-        ("manifest.csv", {"epochs": 0}, "--epochs"),
+        ("manifest.csv", {"epochs": 0}, "epochs"),
         ("manifest.csv", {"group": "Subject"}, "Subject"),
         ("ct0.nii.gz", {}, "has no masks"),
         ("visits.csv", {}, "at least two patients"),
+        ("subjects.csv", {"group": "subject"}, "at least two patients"),
     ],
 )
 def test_a_bad_request_changes_nothing(tmp_path, source, options, message):
     header, *rows = write_manifest(tmp_path, 2).read_text().split()
-    (tmp_path / "visits.csv").write_text("\n".join([f"{header},Patient", *(f"{row},7" for row in rows)]))
+    for name, column in (("visits.csv", "Patient"), ("subjects.csv", "Subject")):
+        (tmp_path / name).write_text("\n".join([f"{header},{column}", *(f"{row},7" for row in rows)]))
     before = set(tmp_path.iterdir())
     with pytest.raises(LungfeatError, match=message):
         finetune(tmp_path / source, **options | {"output": tmp_path / options.get("output", "tuned")})
