@@ -141,4 +141,4 @@ def _clipped_above(sample: NDArray[np.float32]) -> float:
 def _is_pile(sample: NDArray[np.float32], value: float, min_share: float) -> bool:
     """Whether far more voxels have this value than any beside it."""
     at, near = np.count_nonzero(sample == value), np.count_nonzero(np.abs(sample - value) < _NEAR_HU)
-    return at >= max(min_share * sample.size, _MIN_CLIPPED_VOXELS, near / 8)
+    return bool(at >= max(min_share * sample.size, _MIN_CLIPPED_VOXELS, near / 8))

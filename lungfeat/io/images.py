@@ -28,7 +28,7 @@ class Segment(NamedTuple):
     layer: int = 0
 
 
-class Volume(ABC):
+class StoredImage(ABC):
     """A file or an image whose header has been read and checked."""
 
     name: str  # for messages

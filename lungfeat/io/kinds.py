@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lungfeat.errors import ScanError
-from lungfeat.io.images import Volume
+from lungfeat.io.images import StoredImage
 from lungfeat.io.volumes import data_files, open_volume, volume_suffix
 
 _MASK_WORD = re.compile("mask|seg|label|lobe|roi|gtv", re.IGNORECASE)
@@ -32,7 +32,7 @@ def holds_labels(path: Path) -> bool:
         return False
 
 
-def _plane_holds_labels(volume: Volume, index: int) -> bool:
+def _plane_holds_labels(volume: StoredImage, index: int) -> bool:
     stored = next(islice(volume.planes(), index, None))
     low, high = sorted(
         float(value) * volume.slope + volume.intercept for value in (stored.min(), stored.max())

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from lungfeat.errors import MaskError
 from lungfeat.io.grids import align, describe, mismatch
-from lungfeat.io.images import Volume
+from lungfeat.io.images import StoredImage
 from lungfeat.io.limits import MAX_LABEL_COUNT
 from lungfeat.io.sides import NotLungsError, listed, lung_mask, relabel
 from lungfeat.scan import LEFT, LOBES, RIGHT, Mask, Scan, Scheme, bounding_box
@@ -47,7 +47,7 @@ def to_lungs_or_region(numbered: Numbered, scan: Scan, name: str) -> Mask:
         return to_region(numbered, scan, name)
 
 
-def read_numbered(volume: Volume, scan: Scan, layer: int = 0) -> Numbered:
+def read_numbered(volume: StoredImage, scan: Scan, layer: int = 0) -> Numbered:
     """One layer of a mask, on the scan's voxels."""
     name = volume.name
     if not volume.has_geometry:
@@ -57,7 +57,7 @@ def read_numbered(volume: Volume, scan: Scan, layer: int = 0) -> Numbered:
     return align(labels, volume.grid, scan, name), values
 
 
-def number_values(volume: Volume, layer: int = 0) -> Numbered:
+def number_values(volume: StoredImage, layer: int = 0) -> Numbered:
     """One layer of a mask, on its own grid."""
     name, labels = volume.name, np.zeros(volume.grid.shape, np.uint8)
     numbers: dict[float, int] = {}  # in the order of first appearance
@@ -80,7 +80,7 @@ def number_values(volume: Volume, layer: int = 0) -> Numbered:
     return labels, values
 
 
-def _scaled(stored: NDArray, volume: Volume) -> NDArray[np.float64]:
+def _scaled(stored: NDArray, volume: StoredImage) -> NDArray[np.float64]:
     """Labels that a writer stretched over an integer type come back only nearly whole."""
     values = stored * np.float64(volume.slope) + volume.intercept
     whole = np.round(values)

@@ -10,10 +10,10 @@ import numpy as np
 
 from lungfeat.errors import MaskError, ScanError
 from lungfeat.io import roi as rois
-from lungfeat.io.images import Volume
+from lungfeat.io.images import StoredImage
 from lungfeat.io.labelmaps import Numbered, read_numbered, to_mask, to_region
 from lungfeat.io.objects import (
-    ArrayVolume,
+    ImageInMemory,
     MaskLike,
     wrap_image,
 )
@@ -42,7 +42,7 @@ class MaskFile:
     def __init__(self, source: MaskLike, scan: Scan, segment: Callable[[], Mask] | None = None) -> None:
         self._scan, self._segment = scan, segment
         self._layers: dict[int, Numbered] = {}
-        self._volume: Volume | None = None
+        self._volume: StoredImage | None = None
         with as_mask_errors():
             self.name, self._named = self._open(source)
 
@@ -76,7 +76,7 @@ class MaskFile:
     def _open(self, source: MaskLike) -> tuple[str, list[Structure]]:
         """The name for messages, and the structures that have names."""
         if isinstance(source, Mask):
-            self._volume = ArrayVolume.of_mask(source, self._scan)
+            self._volume = ImageInMemory.of_mask(source, self._scan)
         elif not isinstance(source, str | os.PathLike):
             self._volume = wrap_image(source, "The mask")
         elif (path := Path(source)).is_dir():

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lungfeat.errors import MaskError, ScanError
 from lungfeat.io import images
 from lungfeat.io.grids import check_grid, is_placeholder, no_geometry, source_layout
-from lungfeat.io.images import Segment, Volume
+from lungfeat.io.images import Segment, StoredImage
 from lungfeat.io.labelmaps import number_values, to_lungs_or_region, to_mask, to_region
 from lungfeat.options.base import public
 from lungfeat.scan import Mask, Scan, VoxelGrid
@@ -30,7 +30,7 @@ ScanLike: TypeAlias = Union[Scan, ImageLike]  # noqa: UP007
 MaskLike: TypeAlias = Union[Mask, ImageLike]  # noqa: UP007
 
 
-class ArrayVolume(Volume):
+class ImageInMemory(StoredImage):
     """Voxels in memory, as (layer, k, j, i)."""
 
     def __init__(self, voxels: NDArray, grid: VoxelGrid, name: str, segments: Sequence[Segment] = ()) -> None:
@@ -38,7 +38,7 @@ class ArrayVolume(Volume):
         self.dtype, self.layers = voxels.dtype, len(voxels)
 
     @classmethod
-    def of_mask(cls, mask: Mask, scan: Scan) -> "ArrayVolume":
+    def of_mask(cls, mask: Mask, scan: Scan) -> "ImageInMemory":
         mask.require_on(scan)
         return cls(mask.labels[None], VoxelGrid(scan.hu.shape, scan.affine_lps), "The mask")
 
@@ -88,7 +88,7 @@ def require_same_axes(scan: Scan) -> None:
         )
 
 
-def wrap_image(image: Any, name: str) -> ArrayVolume:
+def wrap_image(image: Any, name: str) -> ImageInMemory:
     """Another library's image. Whoever holds one has imported that library."""
     for module, kind, wrap in _KINDS:
         if module in sys.modules and isinstance(image, getattr(sys.modules[module], kind)):
@@ -159,29 +159,29 @@ def on_source_grid(image: Scan | MaskLike, scan: ScanLike | None) -> tuple[NDArr
 def _interpreted(mask: Mask, scan: Scan, parts: bool) -> Mask:
     if mask.labels.dtype == np.uint8 and not parts:
         return Mask(mask.labels, "region")
-    numbered = number_values(ArrayVolume.of_mask(mask, scan))
+    numbered = number_values(ImageInMemory.of_mask(mask, scan))
     if mask.scheme is not None:
         return to_mask(numbered, scan, mask.scheme, "The mask")
     return (to_lungs_or_region if parts else to_region)(numbered, scan, "The mask")
 
 
-def _from_simpleitk(image: "SimpleITK.Image", name: str) -> ArrayVolume:
+def _from_simpleitk(image: "SimpleITK.Image", name: str) -> ImageInMemory:
     import SimpleITK
 
     components = image.GetNumberOfComponentsPerPixel()
     size = image.GetSize() if image.GetDimension() < 3 else (*image.GetSize(), components)
     shape, layers = images.split_axes(size, SimpleITK.GetArrayViewFromImage(image).dtype, name)
     voxels = images.itk_layers(image, shape).copy()
-    return ArrayVolume(voxels, images.itk_grid(shape, image), name, images.itk_segments(image, layers))
+    return ImageInMemory(voxels, images.itk_grid(shape, image), name, images.itk_segments(image, layers))
 
 
-def _from_nibabel(image: Any, name: str) -> ArrayVolume:
+def _from_nibabel(image: Any, name: str) -> ImageInMemory:
     header = image.header if hasattr(image.header, "extensions") else None  # other formats than NIfTI
     shape, _ = images.split_axes(image.shape, image.get_data_dtype(), name)
     is_scaled = hasattr(image.dataobj, "get_unscaled") and hasattr(image.dataobj, "slope")
     stored = np.asarray(image.dataobj.get_unscaled() if is_scaled else image.dataobj)
     grid = images.nifti_grid(shape, image.affine, header)
-    volume = ArrayVolume(
+    volume = ImageInMemory(
         stored.T.reshape(-1, *shape), grid, name, images.nifti_segments(header) if header else ()
     )
     if is_scaled:
@@ -192,7 +192,7 @@ def _from_nibabel(image: Any, name: str) -> ArrayVolume:
     return volume
 
 
-def _from_monai(image: "MetaTensor", name: str) -> ArrayVolume:
+def _from_monai(image: "MetaTensor", name: str) -> ImageInMemory:
     if image.pending_operations:
         raise ScanError(f"{name} has lazy transforms pending. End its pipeline with MONAI's ApplyPending.")
     tensor = image.as_tensor().detach().cpu()
@@ -205,7 +205,7 @@ def _from_monai(image: "MetaTensor", name: str) -> ArrayVolume:
     size = (*voxels.shape[-3:], *voxels.shape[:-3])
     shape, _ = images.split_axes(size, voxels.dtype, name)
     affine = images.RAS_TO_LPS @ affines[0] if image.meta.get("space") == "LPS" else affines[0]
-    return ArrayVolume(
+    return ImageInMemory(
         voxels.reshape(-1, *size[:3]).transpose(0, 3, 2, 1), images.nifti_grid(shape, affine), name
     )
 

@@ -82,9 +82,11 @@ def expand(roi: int | str, names: Sequence[str]) -> list[str]:
 
 
 def found_in(roi: int | str, names: Sequence[str]) -> bool:
-    """Whether structures of these names, numbered from 1, give all that `roi` needs but the lungs."""
-    known = [*names, *map(str, range(1, len(names) + 1)), LUNGS]
-    return all(any(matches(name, term) for name in known) for term in terms(parse(roi, names)))
+    """Whether structures of these names may give all that `roi` needs. Names cannot rule out a number."""
+    known = [*names, LUNGS]
+    return all(
+        term.isdigit() or any(matches(name, term) for name in known) for term in terms(parse(roi, names))
+    )
 
 
 def terms(expression: Expression) -> Iterator[str]:

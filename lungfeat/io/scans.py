@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lungfeat.errors import ScanError
 from lungfeat.io.grids import Layout, is_placeholder, no_geometry, source_layout
 from lungfeat.io.hounsfield import PADDING_HU, check_units, pad_with_air, rescale
-from lungfeat.io.images import Volume
+from lungfeat.io.images import StoredImage
 from lungfeat.io.objects import ScanLike, as_scan, wrap_image
 from lungfeat.io.sources import ScanSource
 from lungfeat.io.volumes import open_volume, write_volume
@@ -70,13 +70,13 @@ def write_scan(path: str | os.PathLike[str], scan: ScanLike) -> None:
     write_volume(Path(path), layout.to_source(scan.hu), layout.source, np.int16 if whole else np.float32)
 
 
-def open_scan_volume(path: Path, lungs: bool = True) -> tuple[Volume, Layout]:
+def open_scan_volume(path: Path, lungs: bool = True) -> tuple[StoredImage, Layout]:
     """Everything that can be checked of a volume file from its header."""
     volume = open_volume(path)
     return volume, _checked_layout(volume, lungs)
 
 
-def _checked_layout(volume: Volume, lungs: bool) -> Layout:
+def _checked_layout(volume: StoredImage, lungs: bool) -> Layout:
     if not volume.has_geometry or (lungs and is_placeholder(volume.grid)):
         raise no_geometry(volume.name)
     if volume.layers > 1:
@@ -87,7 +87,7 @@ def _checked_layout(volume: Volume, lungs: bool) -> Layout:
     return Layout.of(volume.grid, volume.name)
 
 
-def _read_volume(volume: Volume, lungs: bool) -> Scan:
+def _read_volume(volume: StoredImage, lungs: bool) -> Scan:
     layout = _checked_layout(volume, lungs)
     hu = layout.allocate(np.float32)
     for index, plane in enumerate(volume.planes()):

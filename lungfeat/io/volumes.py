@@ -16,7 +16,7 @@ from lungfeat.errors import LungfeatError, ScanError
 from lungfeat.io.grids import check_grid
 from lungfeat.io.images import (
     Segment,
-    Volume,
+    StoredImage,
     itk_grid,
     itk_image,
     itk_layers,
@@ -39,10 +39,10 @@ def volume_suffix(path: Path | str) -> str:
     return next(suffix for suffix in SUFFIXES if name.endswith(suffix)) if name.endswith(SUFFIXES) else ""
 
 
-def open_volume(path: Path, what: str = "The scan") -> Volume:
+def open_volume(path: Path, what: str = "The scan") -> StoredImage:
     name = named(what, path.name)
     with reading(name):
-        volume = (_Nifti if volume_suffix(path).startswith(".nii") else _ItkVolume)(path, name)
+        volume = (_NiftiFile if volume_suffix(path).startswith(".nii") else _ItkFile)(path, name)
     check_grid(volume.grid, name)
     if volume.layers > 1:
         check_size((volume.layers, *volume.grid.shape), name)
@@ -91,7 +91,7 @@ def write_volume(path: Path, array: NDArray, grid: VoxelGrid, dtype: type, descr
                 _write_nifti(packed, array, grid, dtype, description)
 
 
-class _Nifti(Volume):
+class _NiftiFile(StoredImage):
     def __init__(self, path: Path, name: str) -> None:
         import nibabel
 
@@ -131,7 +131,7 @@ class _Nifti(Volume):
         return igzip.open(self.path) if volume_suffix(self.path) == ".nii.gz" else self.path.open("rb")
 
 
-class _ItkVolume(Volume):
+class _ItkFile(StoredImage):
     def __init__(self, path: Path, name: str) -> None:
         import SimpleITK
 

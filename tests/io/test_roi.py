@@ -92,6 +92,7 @@ def test_a_pattern_expands_to_a_region_for_each_structure(path):
     assert roi.expand("CTV*", names) == []
     for whole in ("union(GTV*)", "lungs - GTV*", "Heart"):
         assert roi.expand(whole, names) == [whole]
+    assert roi.found_in(17, names)  # structures need not be numbered from 1
     assert roi.found_in("lungs - gtv*", names) and not roi.found_in("GTV-1 + Heart", names)
 
 
