@@ -5,6 +5,7 @@ only steps over them (PS3.5, sections 7.1 and 7.5). pydicom still reads whatever
 """
 
 import math
+import re
 import zlib
 from collections.abc import Container
 from struct import Struct
@@ -23,6 +24,13 @@ _UNPACKERS = {
     for is_big, order in ((False, "<"), (True, ">"))
 }
 _MAX_INFLATED_BYTES = 2**24
+_PLAIN_START = re.compile(
+    rb"\x08\x00[\x00-\x20]\x00(CS|DA|UI|UL|.\x00\x00\x00)", re.DOTALL
+)  # group 8, little-endian
+
+
+class WrongSyntaxError(Exception):
+    """A file says that it is big-endian or deflated, and is neither. No library reads it."""
 
 
 class Elements(NamedTuple):
@@ -39,6 +47,8 @@ def pick_elements(data: bytes, wanted: Container[int], stop: int) -> Elements:
     storage_class, syntax = ascii_text(meta.get(_STORAGE_CLASS)), ascii_text(meta.get(_TRANSFER_SYNTAX))
     if body is None:
         return Elements(storage_class, syntax, {}, None)
+    if syntax in (DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian) and _PLAIN_START.match(data, body):
+        raise WrongSyntaxError
     if syntax == DeflatedExplicitVRLittleEndian:
         data, body = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data[body:], _MAX_INFLATED_BYTES), 0
     return Elements(storage_class, syntax, *_walk(data, body, syntax == ExplicitVRBigEndian, wanted, stop))

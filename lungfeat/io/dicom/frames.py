@@ -74,6 +74,7 @@ class Frame(NamedTuple):
     phase: Phase = ()
     ctdivol_mgy: float | None = None
     exposure_mas: float | None = None
+    has_wrong_syntax: bool = False  # why a file has no tags, if it is not damage
 
 
 def phase_of(values: Sequence[float | None]) -> Phase:

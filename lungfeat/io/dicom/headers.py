@@ -10,7 +10,14 @@ from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.uid import UID, ExplicitVRBigEndian, MediaStorageDirectoryStorage
 
-from lungfeat.io.dicom.elements import ascii_text, parse_integer, parse_number, parse_numbers, pick_elements
+from lungfeat.io.dicom.elements import (
+    WrongSyntaxError,
+    ascii_text,
+    parse_integer,
+    parse_number,
+    parse_numbers,
+    pick_elements,
+)
 from lungfeat.io.dicom.frames import PHASE_TAGS, Frame, Phase, Tags, phase_of
 from lungfeat.io.dicom.multiframe import enhanced_frames
 from lungfeat.io.files import File, Opener
@@ -51,6 +58,8 @@ def read_frames(file: File, opener: Opener) -> list[Frame]:
             return _read_frames(file, data, opener)
         if not _is_blank(data):
             return []
+    except WrongSyntaxError:
+        return [Frame(file, None, truncated=True, has_wrong_syntax=True)]
     except Exception:  # pydicom, zlib and zipfile each have their own
         pass
     return [Frame(file, None, truncated=is_dicom)]

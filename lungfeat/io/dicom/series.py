@@ -98,7 +98,12 @@ def orphan_problem(frames: list[Frame], stacks: list[Stack]) -> str:
     }
     if secrets:
         return f"A folder of several patients {file_problem(frames, tuple(secrets))}"
+    kind = (
+        "DICOM file with a wrong transfer syntax"
+        if frames[0].has_wrong_syntax
+        else "truncated or damaged DICOM file"
+    )
     return (
-        f"A truncated or damaged DICOM file ({len(frames)} in this folder) does not say whose it is. "
+        f"A {kind} ({len(frames)} in this folder) does not say whose it is. "
         "`lungfeat inspect` shows where it lies: copy or export it again."
     )

@@ -255,6 +255,8 @@ def file_problem(frames: list[Frame], secrets: tuple[str, ...] = ()) -> str:
             name = named(
                 "file", redact(frame.file.name, secrets + (frame.tags.secrets if frame.tags else ()))
             )
+            if frame.has_wrong_syntax:
+                return f"has a {name} whose transfer syntax disagrees with its bytes. Export it again."
             if is_cut:
                 return f"has a truncated or damaged {name}. Copy or export it again."
             return (

@@ -138,6 +138,12 @@ def test_transfer_syntax_that_disagrees_with_the_bytes(tmp_path, syntax, implici
     assert_same(read_scan(save_declaring(tmp_path, ct_slices(), syntax, implicit_vr)))
 
 
+@pytest.mark.parametrize("syntax", [uids.ExplicitVRBigEndian, uids.DeflatedExplicitVRLittleEndian])
+def test_transfer_syntax_that_no_library_sees_through_is_named(tmp_path, syntax):
+    assert "wrong transfer syntax" in refusal(save_declaring(tmp_path, ct_slices()[:1], syntax, False))
+    assert "disagrees with its bytes" in refusal(save_dicom(tmp_path, ct_slices()[1:]))
+
+
 def test_compressed_pixels_declared_as_plain_are_refused_as_such(tmp_path):
     slices = ct_slices()
     for dataset in slices:
