@@ -7,11 +7,13 @@ from .api.extract import extract as extract
 from .api.finetune import finetune as finetune
 from .api.forget import forget as forget
 from .api.inspect import inspect as inspect
+from .api.predict import load_model as load_model
 from .api.predict import predict as predict
 from .api.review import review as review
 from .api.segment import segment as segment
 from .api.study import study as study
 from .api.train import train as train
+from .api.validate import validate as validate
 from .cohort.cases import find_cases as find_cases
 from .cohort.run import Run as Run
 from .errors import LungfeatError as LungfeatError
@@ -29,7 +31,6 @@ from .learn.classifier import FusionClassifier as FusionClassifier
 from .learn.classifier import FusionModel as FusionModel
 from .learn.fusion import BlockFusion as BlockFusion
 from .learn.lasso import LassoSelector as LassoSelector
-from .model.store import load_model as load_model
 from .phantom import chest_phantom as chest_phantom
 from .scan import Mask as Mask
 from .scan import Scan as Scan

@@ -22,6 +22,7 @@ from lungfeat.evaluation.summary import as_json, summarise
 from lungfeat.evaluation.volumes import LungVolumes, lung_volumes
 from lungfeat.learn.fitting import outputs_of
 from lungfeat.learn.forms.base import freeze
+from lungfeat.model.extraction import read_extraction
 from lungfeat.model.folder import check_destination
 from lungfeat.model.profile import Profile
 from lungfeat.model.store import Model, saving
@@ -84,8 +85,10 @@ class Job:
         numbers = summarise(assessment) | {"untrained_encoder": model.untrained_encoder} | dict(metrics or {})
         numbers = as_json(numbers)
         with saving(model, self.output) as folder:
+            if self.run is not None:
+                self.run.save_recipe(folder)
             story = Story(
-                title, methods, sections, self._save_recipe(folder), self.volumes, model.untrained_encoder
+                title, methods, sections, read_extraction(folder), self.volumes, model.untrained_encoder
             )
             write_model_report(folder, assessment, story)
             for name, text in {"metrics.json": json.dumps(numbers, indent=1), **(files or {})}.items():
@@ -116,12 +119,6 @@ class Job:
             extras={"cutoff": tuple(experiment.cutoff)} if experiment.cutoff else {},
             dictionary=self.dataset.dictionary,
         )
-
-    def _save_recipe(self, folder: Path) -> dict[str, Any] | None:
-        if self.run is None:
-            return None
-        self.run.save_recipe(folder)
-        return json.loads((folder / "extraction.json").read_bytes())["settings"]
 
 
 def start_job(

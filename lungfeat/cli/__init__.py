@@ -4,11 +4,21 @@ import gc
 import logging
 import sys
 
-from lungfeat.cli import imaging, inspection, modelling, review, segmenting, studies
+from lungfeat.cli import imaging, inspection, modelling, review, segmenting, studies, validation
 from lungfeat.cli.app import app
 from lungfeat.errors import LungfeatError
 
-__all__ = ["app", "imaging", "inspection", "main", "modelling", "review", "segmenting", "studies"]
+__all__ = [
+    "app",
+    "imaging",
+    "inspection",
+    "main",
+    "modelling",
+    "review",
+    "segmenting",
+    "studies",
+    "validation",
+]
 
 
 def main() -> None:

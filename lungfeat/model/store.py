@@ -111,7 +111,7 @@ def _rebuild(manifest: dict[str, Any], content: bytes) -> Model:
     form, profile, (rows, expected) = (
         decode(manifest[part], arrays) for part in ("form", "profile", "check")
     )
-    if not np.allclose(form.apply(rows), expected, rtol=0, atol=CHECK_TOLERANCE):
+    if not np.allclose(form.apply(rows), expected, rtol=0, atol=CHECK_TOLERANCE, equal_nan=True):
         raise ValueError("its check rows no longer give the predictions that were saved")
     batches = manifest["batches"] and Batches(**decode({"dict": manifest["batches"]}, {}))
     schema, threshold = _decode_schema(manifest["schema"]), manifest["threshold"]

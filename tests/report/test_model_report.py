@@ -3,52 +3,21 @@ import html
 import re
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 
 import lungfeat
 from lungfeat.features.radiomics.settings import RadiomicsSettings
 from lungfeat.report.model.extraction import extraction_methods, settings_table
 from tests.browser import cut_off
-
-KINDS = {
-    "classes": {"label": "ill"},
-    "ordinal": {"label": "grade", "outcome": "ordinal"},
-    "continuous": {"label": "dlco"},
-    "survival": {"label": "died", "time": "days"},
-}
-
-
-def clinic(label, time=None, count=240, seed=0):
-    rng = np.random.default_rng(seed)
-    table = pd.DataFrame(
-        {
-            "ID": [f"P{seed}-{number}" for number in range(count)],
-            "age": rng.integers(40, 85, count),
-            "sex": rng.choice(["f", "m"], count),
-            "fev1": rng.normal(2.5, 0.6, count),
-            "hospital": rng.choice(["north", "south", "east"], count),
-        }
-    )
-    risk = (table["age"] - 62) / 13 - (table["fev1"] - 2.5) / 0.6
-    noisy = risk + rng.logistic(size=count)
-    outcomes = {
-        "ill": (rng.random(count) < expit(risk)) * 1,
-        "grade": np.digitize(noisy, [-1, 0.5, 2]),
-        "dlco": 20 - 2 * noisy,
-        "died": (rng.random(count) < 0.7) * 1,
-        "days": np.ceil(rng.exponential(900 * np.exp(-0.7 * risk))),
-    }
-    return table.assign(**{name: outcomes[name] for name in (label, time) if name})
+from tests.clinic import KINDS, clinic
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     @functools.cache
     def train(kind, **options):
-        table = clinic(KINDS[kind]["label"], KINDS[kind].get("time"))
+        table = clinic(kind)
         options = KINDS[kind] | {"site": "hospital", "cv": 2, "repeats": 1, "jobs": 1} | options
         return lungfeat.train(table=table, output=tmp_path_factory.mktemp(kind), **options)
 
@@ -117,7 +86,7 @@ def test_the_checklist_points_only_to_sections_that_exist(trained):
 )
 def test_the_methods_mention_an_option_only_if_it_changes_the_predictions(trained, option, words):
     plain, changed = trained("classes", cv=0), trained("classes", cv=0, **option)
-    rows = clinic("ill", seed=1)
+    rows = clinic("classes", seed=1)
     is_same_model = lungfeat.predict(plain.path, table=rows).equals(
         lungfeat.predict(changed.path, table=rows)
     )

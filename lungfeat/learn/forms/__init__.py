@@ -8,8 +8,20 @@ from lungfeat.learn.forms import (
     heads,
     kernels,
     points,
+    recalibration,
     scikit,
     trees,
 )
 
-__all__ = ["basic", "boosters", "calibration", "harmonise", "heads", "kernels", "points", "scikit", "trees"]
+__all__ = [
+    "basic",
+    "boosters",
+    "calibration",
+    "harmonise",
+    "heads",
+    "kernels",
+    "points",
+    "recalibration",
+    "scikit",
+    "trees",
+]

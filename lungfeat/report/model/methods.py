@@ -87,11 +87,17 @@ def _harmonisation(experiment: Experiment) -> list[str]:
     ]
     if protected := dataset.X.columns[list(combat["protected"])].map(dataset.schema.caption).tolist():
         sentences.append(f"The effects of {', '.join(protected)} were protected.")
-    if adapted := [name for name, done in experiment.adapted.items() if done]:
+    return sentences + adaptation(experiment.adapted, by)
+
+
+def adaptation(new: Mapping[str, bool], by: str) -> list[str]:
+    """What ComBat did with the sites or scanners that it was not fitted on."""
+    sentences = []
+    if adapted := [name for name, done in new.items() if done]:
         sentences.append(
             f"ComBat was adapted to each new {by} from its own unlabelled rows ({', '.join(adapted)})."
         )
-    if skipped := [name for name, done in experiment.adapted.items() if not done]:
+    if skipped := [name for name, done in new.items() if not done]:
         sentences.append(f"These had too few rows for that, and were not harmonised: {', '.join(skipped)}.")
     return sentences
 
