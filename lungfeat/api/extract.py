@@ -59,11 +59,8 @@ def extract_with_recipe(
     encoder: PathLike | None = None,
     reading: ReadingOptions = ReadingOptions(),  # noqa: B008 (it is frozen)
     compute: ComputeOptions = ComputeOptions(),  # noqa: B008
-    **separate: Any,
 ) -> Run:
     """Extract with the settings of the model in `folder`. `encoder` says where its encoder's weights are now."""
-    if separate:
-        reading, compute = ReadingOptions.from_arguments(separate), ComputeOptions.from_arguments(separate)
     recipe = stored = Recipe.read(Path(folder, RECIPE_FILE))
     segmenter = stored.segmenter_in(Path(folder))
     if segmenter is None:

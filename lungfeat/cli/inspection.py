@@ -1,6 +1,5 @@
 """The `inspect` command, and the options of every command that reads scans."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,13 +25,6 @@ _SHOWN = {
 }
 
 
-class IdChoice(StrEnum):
-    PATIENT = "patient"
-    PATIENT_DATE = "patient-date"
-    FOLDER = "folder"
-
-
-IdFrom = Annotated[IdChoice, typer.Option(help="Where case IDs come from when no manifest gives them.")]
 InterpolateGaps = Annotated[
     bool,
     typer.Option(

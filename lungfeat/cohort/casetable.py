@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from lungfeat.atomic import atomic_file
 from lungfeat.cohort.columns import CASE_COLUMNS, NUMBER_COLUMNS
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.outputs import Output
+from lungfeat.cohort.record import Record
 from lungfeat.cohort.register import Register, read_register, write_register
 from lungfeat.cohort.review import Review
 from lungfeat.errors import LungfeatError, TableError
@@ -85,6 +87,17 @@ def judged(cases: pd.DataFrame, decisions: Mapping[str, str]) -> pd.DataFrame:
     }
     why = np.select([np.asarray(each, bool) for each in reasons.values()], list(reasons), "")
     return cases.assign(decision=decision, usable=why == "", why_unusable=why)
+
+
+def remembered_records(folder: RunFolder) -> dict[str, Record]:
+    """What cases.csv says about each mask and its scan, which stands in for a record that is lost."""
+    records = {}
+    with suppress(TableError):
+        for case_id, row in read_cells(folder.path / "cases.csv", read_register(folder)).iterrows():
+            mask = {name: row.get(name, "") for name in ("mask_source", "mask_scheme", "mask_sha256")}
+            voxels = key if re.fullmatch("[0-9a-f]{16}", key := row.get("scan_key", "")) else ""
+            records[str(case_id)] = Record(str(case_id), voxels=voxels, **mask)
+    return records
 
 
 def keep_additions(folder: RunFolder) -> None:

@@ -1,12 +1,13 @@
 """What an input must not do to a run: replace a scan with another, or mix settings."""
 
 import logging
+from collections.abc import Iterator
 
 from lungfeat.cohort.case import Case
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record, voxel_key
-from lungfeat.cohort.register import Register, origins_of
+from lungfeat.cohort.register import Register, Registration
 from lungfeat.errors import LungfeatError, ScanError
 from lungfeat.identifiers import colliding, few
 
@@ -23,51 +24,59 @@ def check_masks(folder: RunFolder, cases: list[Case]) -> None:
 
 
 def check_scans(
-    folder: RunFolder, register: Register, cases: list[Case], fingerprints: dict[str, str]
+    folder: RunFolder, before: Register, listed: Register, cases: list[Case], fingerprints: dict[str, str]
 ) -> None:
     """Refuse another study, or another file with other voxels, under an ID that the run has measured."""
-    if twins := colliding({*folder.stored_ids(), *fingerprints}):
+    if twins := colliding({*folder.stored_ids(), *listed}):
         raise LungfeatError(
             f"The IDs {few(sorted(twins))} of the run and the input differ only in letter case, and would "
             "share files. Spell them alike if they are one scan, and else give the new ones other IDs."
         )
-    ids_of: dict[str, list[str]] = {}
-    for case_id, entry in register.items():
-        ids_of.setdefault(entry.scan_id, []).append(case_id)
-    noted, suspects, changed = folder.sources(), [], []
-    for case in cases:
-        known = [case.case_id] if case.case_id in register else ids_of.get(case.scan_id, [])
-        record = next((found for name in known if (found := folder.record(name)) and found.keys), None)
-        if record is None or case.problem or record.fingerprint == fingerprints[case.case_id]:
+    noted, changed = folder.sources(), []
+    for case, record in _measured_before(folder, before, listed, cases):
+        if record.fingerprint == fingerprints[case.case_id]:
             continue
-        origins = register[record.case_id].origins
-        if _may_be_another(case, record, origins, noted.get(record.case_id), folder):
-            suspects.append((case, record))
-        elif record.case_id == case.case_id:
-            changed.append(case.case_id)
-    for place, (case, record) in enumerate(suspects):
-        if _has_other_voxels(case, record):
-            others = (
-                f" (and perhaps under {len(suspects) - place - 1} more IDs)" if suspects[place + 1 :] else ""
-            )
+        old, new = before[record.case_id], listed[case.case_id]
+        is_suspect = _differ(old, new) if old.origins else _differ_in_format_1(case, record, noted)
+        if is_suspect and _has_other_voxels(case, record):
             raise LungfeatError(
-                f"{folder.path} holds another scan under the ID {case.scan_id}{others}. To keep both, give the "
-                "new scans other IDs, with --id-from patient-date or in a manifest's ID column. To replace the "
+                f"{folder.path} holds another scan under the ID {case.scan_id}. To keep both, give the new "
+                "scans other IDs, with --id-from patient-date or in a manifest's ID column. To replace the "
                 f"old one, first run: lungfeat forget {folder.path} case={record.case_id}"
             )
+        if record.case_id == case.case_id:
+            changed.append(case.case_id)
     if changed:
         logger.warning("The scan or the mask of %s has changed, and is measured again.", few(changed))
 
 
-def _may_be_another(
-    case: Case, record: Record, origins: list[str], noted: Case | None, folder: RunFolder
-) -> bool:
-    """Format 1 has no origins. It knows a series, and this machine may have noted a path."""
-    if origins:
-        return not set(origins) & set(origins_of(case, folder))
+def _measured_before(
+    folder: RunFolder, before: Register, listed: Register, cases: list[Case]
+) -> Iterator[tuple[Case, Record]]:
+    """Each case that the last command did not list like this, with the record of its ID or of its scan's."""
+    ids_of: dict[str, list[str]] = {}
+    for case_id, entry in before.items():
+        ids_of.setdefault(entry.scan_id, []).append(case_id)
+    for case in cases:
+        old = before.get(case.case_id)
+        if case.problem or (old and old.mask_key == listed[case.case_id].mask_key):
+            continue
+        records = map(folder.record, [case.case_id] if old else ids_of.get(case.scan_id, []))
+        if record := next((each for each in records if each and each.keys), None):
+            yield case, record
+
+
+def _differ(old: Registration, new: Registration) -> bool:
+    stated = ((old.patient, new.patient), (old.scan_date, new.scan_date))
+    return not set(old.origins) & set(new.origins) or any(one and two and one != two for one, two in stated)
+
+
+def _differ_in_format_1(case: Case, record: Record, noted: dict[str, Case]) -> bool:
+    """It knows a scan's DICOM series, and this machine may have noted a file's path."""
     if case.series != record.facts.get("series", ""):
         return True
-    return noted is not None and not case.series and noted.image.resolve() != case.image.resolve()
+    earlier = noted.get(record.case_id)
+    return earlier is not None and not case.series and earlier.image.resolve() != case.image.resolve()
 
 
 def _has_other_voxels(case: Case, record: Record) -> bool:

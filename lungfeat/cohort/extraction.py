@@ -11,7 +11,7 @@ from lungfeat.cohort import conflicts
 from lungfeat.cohort.batch import open_batch
 from lungfeat.cohort.case import Case, by_scan
 from lungfeat.cohort.cases import Cohort
-from lungfeat.cohort.casetable import keep_additions, read_cells
+from lungfeat.cohort.casetable import keep_additions, remembered_records
 from lungfeat.cohort.folder import RunFolder, Shard
 from lungfeat.cohort.jobs import BatchJob
 from lungfeat.cohort.placement import possible_stages
@@ -24,7 +24,7 @@ from lungfeat.cohort.settings import check_libraries
 from lungfeat.cohort.tables import write_tables
 from lungfeat.cohort.tasks import CaseTask, ScanTask, commit
 from lungfeat.cohort.worker import CaseWorker
-from lungfeat.errors import TableError, WeightsError
+from lungfeat.errors import WeightsError
 from lungfeat.options.extraction import ExtractOptions
 from lungfeat.segmenter.models import Segmenter, load_segmenter
 
@@ -81,19 +81,14 @@ class Extraction:
 
     @cached_property
     def remembered(self) -> dict[str, Record]:
-        """What cases.csv says about the masks, which stands in for a record that is lost."""
-        with suppress(TableError, KeyError):
-            cells = read_cells(self.folder.path / "cases.csv", read_register(self.folder))
-            masks = cells[["mask_source", "mask_scheme", "mask_sha256"]].to_dict("index")
-            return {str(name): Record(str(name), **mask) for name, mask in masks.items()}
-        return {}
+        return remembered_records(self.folder)
 
     def _check(self) -> None:
         conflicts.check_masks(self.folder, self.cohort.cases)
         if earlier := self.folder.recipe():
             register = read_register(self.folder)
             Review(self.folder).stated()
-            conflicts.check_scans(self.folder, register, self.cohort.cases, self.fingerprints)
+            conflicts.check_scans(self.folder, register, self.listed, self.cohort.cases, self.fingerprints)
             conflicts.check_settings(self.folder, self._updated(register), self.recipe, earlier)
 
     def _updated(self, register: Register) -> Register:

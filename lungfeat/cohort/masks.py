@@ -1,6 +1,7 @@
 """Which mask a case uses: the network's, the user's, or an edit in the run folder."""
 
 import hashlib
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -100,10 +101,9 @@ class ScanMasks:
         """An edit belongs to the scan and the region that it was made on."""
         earlier = task.earlier
         same_start = fresh is not None and earlier.unedited_labels == fresh.unedited_labels
-        if earlier.voxels:
-            same_scan = earlier.voxels == self.voxels
-        else:  # format 1 knows a scan by its files, or by what was made of it
-            same_scan = earlier.fingerprint in ("", task.fingerprint) or same_start
+        same_scan = (
+            earlier.voxels == self.voxels if earlier.voxels else same_start or self._looks_the_same(task)
+        )
         if not same_scan:
             raise MaskError(
                 f"{name} was edited on another scan than the one that now has this ID. Move the file away to "
@@ -115,6 +115,21 @@ class ScanMasks:
                 f"{name} was edited, and the manifest's mask or --roi has changed too. "
                 "Move the edited file away to use the new mask, or name it in the manifest to keep it."
             )
+
+    def _looks_the_same(self, task: CaseTask) -> bool:
+        """Format 1 knows a scan by its files, by its DICOM series, or by what the edit measured in it."""
+        earlier, series = task.earlier, task.case.series
+        if earlier.fingerprint in ("", task.fingerprint) or (
+            series and series == earlier.facts.get("series")
+        ):
+            return True
+        with suppress(MaskError, KeyError):
+            mean_hu = earlier.density[
+                "region_mean_hu" if earlier.mask_scheme == "region" else "lungs_mean_hu"
+            ]
+            inside = self.saved(task, "region").labels > 0
+            return math.isclose(self.scan.hu[inside].mean(dtype=np.float64), mean_hu, rel_tol=1e-9)
+        return False
 
     def _fresh(self, task: CaseTask) -> MaskInUse:
         case = task.case

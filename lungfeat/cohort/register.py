@@ -65,7 +65,7 @@ def origins_of(case: Case, folder: RunFolder) -> list[str]:
 
 
 def files_key(case: Case) -> str:
-    return digest(case.stamp())[:16]
+    return f"files-{digest(case.stamp())[:16]}"
 
 
 def registration(case: Case, mask_key: str, folder: RunFolder) -> Registration:

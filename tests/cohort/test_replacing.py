@@ -63,13 +63,16 @@ def test_a_rerun_keeps_every_setting_that_it_is_not_given(manifest):
     assert (changed.roi, changed.segmenter["name"], changed.blocks) == ((), "resunet", first.recipe.blocks)
 
 
-def test_an_edit_is_not_used_on_another_scan(manifest):
-    density("scans")
+@pytest.mark.parametrize("record_is_lost", [False, True])
+def test_an_edit_is_not_used_on_another_scan(manifest, record_is_lost):
+    density(manifest)
     edited = edit_mask(MASK)
-    density("scans")
+    density(manifest)
+    if record_is_lost:
+        Path("run/store/p0.zip").unlink()
     write_scan("scans/p0.nii.gz", chest_phantom(SHAPE, 0.2, seed=4)[0])
     for _ in range(2):
-        assert "edited on another scan" in density("scans").failures["p0"]
+        assert "edited on another scan" in density(manifest).failures["p0"]
     assert MASK.read_bytes() == edited
 
 

@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from lungfeat import Run, extract, load_segmenter
+from lungfeat import Run, extract, load_segmenter, read_scan, write_scan
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.features.radiomics import RadiomicsSettings
 
@@ -68,13 +69,13 @@ def test_a_stop_at_any_write_of_the_migration_loses_nothing(tmp_path, monkeypatc
         (run / "cases.csv").write_text(text.replace("\n0017,", "\n,0017,").replace(",True,", ",False,", 1))
         before, writes, stopped = kept(run), itertools.count(), True
 
-        def replace(path, target, stop=stop, writes=writes):
+        def move(path, target, stop=stop, writes=writes):
             if next(writes) >= stop:  # as after a kill, no later write succeeds either
                 raise KeyboardInterrupt
             os.replace(path, target)  # noqa: PTH105
 
         with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-            patch.setattr(Path, "replace", replace)
+            patch.setattr(Path, "replace", move)
             extract(manifest, run)
             stopped = False
         assert Run.open(run).cases["usable"].tolist() == [False, True] and len(Run.open(run).blocks()) == 2
@@ -100,3 +101,16 @@ def test_a_run_of_version_2_opens_whole_and_is_done(tmp_path):
     )
     assert Run.open(run).findings("p0_2")[0]["name"] == "thick_slices"
     assert extract(manifest, run).cases.equals(cases) and kept(run) == before
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_an_edit_of_version_1_stays_with_its_scan_when_the_files_change(tmp_path, offset):
+    manifest, run = unpacked("run-1-edited.zip", tmp_path)
+    scan = read_scan(tmp_path / "scans/p0.nii.gz")
+    scan.hu[...] += offset
+    write_scan(tmp_path / "p0.nrrd", scan)
+    manifest.write_text("ID,Image\np0,p0.nrrd\n")
+    record = RunFolder(run).record("p0")
+    replace(record, own_mask=False).write(run / "store/p0.zip")
+    case = extract(manifest, run, device="cpu").cases.loc["p0"]
+    assert "another scan" in case["message"] if offset else case["mask_source"] == "edited"
