@@ -25,14 +25,6 @@ _SHOWN = {
 }
 
 
-InterpolateGaps = Annotated[
-    bool,
-    typer.Option(
-        "--interpolate-gaps", help="Fill in missing DICOM slices, and flag the case, instead of refusing it."
-    ),
-]
-
-
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A scan, a folder of scans or a manifest.")]
 
 

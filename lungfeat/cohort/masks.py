@@ -101,9 +101,10 @@ class ScanMasks:
         """An edit belongs to the scan and the region that it was made on."""
         earlier = task.earlier
         same_start = fresh is not None and earlier.unedited_labels == fresh.unedited_labels
-        same_scan = (
-            earlier.voxels == self.voxels if earlier.voxels else same_start or self._looks_the_same(task)
-        )
+        if earlier.voxels:
+            same_scan = earlier.voxels == self.voxels
+        else:
+            same_scan = (same_start and not earlier.own_mask) or self._looks_the_same(task)
         if not same_scan:
             raise MaskError(
                 f"{name} was edited on another scan than the one that now has this ID. Move the file away to "
