@@ -17,6 +17,7 @@ from lungfeat.api.replacing import check_replaceable, write_replaceable
 from lungfeat.errors import LungfeatError, TableError
 from lungfeat.model import store
 from lungfeat.model.prediction import UNTRAINED, predict_rows
+from lungfeat.model.rows import read_rows
 from lungfeat.model.store import Model
 from lungfeat.options.base import public
 from lungfeat.options.prediction import NewScanOptions, PredictOptions
@@ -71,7 +72,7 @@ def predict(
     kept = destination and destination.with_name(f"{destination.stem}-run")
     with features_for(loaded, source, kept, options.scans) as run:
         results = predict_rows(
-            loaded, loaded.schema.prepare(frame, run, options.data), explain=options.explain
+            loaded, read_rows(loaded.schema, frame, run, options.data), explain=options.explain
         )
     if destination is not None:
         check_replaceable(destination, _holds_predictions)  # it may have been edited meanwhile

@@ -20,7 +20,7 @@ def check_replaceable(path: Path, is_ours: Callable[[Path], bool] = lambda path:
     check_suffix(path)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise LungfeatError(f"{path} cannot be written as a file. Give another -o.")
+        raise LungfeatError(f"{path} cannot be written as a file, and is left as it is. Give another -o.")
     if not path.exists() or path.stat().st_size == 0:
         return
     if not (

@@ -29,6 +29,7 @@ class RowOptions(OptionGroup):
     window: Annotated[
         float | None, Option(f"How far a visit may be from its scan: {WINDOW_DAYS} by default.", "DAYS")
     ] = None
+    keep: Annotated[Sequence[str], Option("Predictors to use although they look wrong.", "GLOB")] = ()
     missing: Annotated[Sequence[str], Option("A code that means no value.", "GLOB=VALUE")] = ()
     recode: Annotated[
         Sequence[str], Option("Read one value as another, as in packs=never=0.", "GLOB=OLD=NEW")
@@ -38,6 +39,9 @@ class RowOptions(OptionGroup):
         super().__post_init__()
         if self.window is not None and not self.window >= 0:
             raise TableError(f"--window is {self.window:g}. Give a number of days, 0 or more.")
+
+    def days(self, default: float = WINDOW_DAYS) -> float:
+        return default if self.window is None else self.window
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,6 @@ class DataOptions(LabelOptions):
         str | None, Option("classes, ordinal or continuous: by default, classes up to 20 values.", "KIND")
     ] = None
     drop: Annotated[Sequence[str], Option("Columns, or a block of the run, to leave out.", "GLOB")] = ()
-    keep: Annotated[Sequence[str], Option("Predictors that only look like an ID or a leak.", "GLOB")] = ()
     block: Annotated[Sequence[str], Option("Make these columns a block of their own.", "NAME=GLOB")] = ()
     categorical: Annotated[Sequence[str], Option("Numbers that are codes of categories.", "GLOB")] = ()
     split_twins: Annotated[bool, Option("Let equal rows fall in different folds.")] = False

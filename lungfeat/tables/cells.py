@@ -10,6 +10,7 @@ from lungfeat.tables.numbers import Values
 from lungfeat.tables.sheet import Sheet
 from lungfeat.tables.variables import OTHER
 
+UNKNOWN_SITE = "(not stated)"
 FRACTION = 2  # a percentage that is written as a fraction stays below this
 TICKS = dict.fromkeys(("x", "✓", "✔", "√", "+"), 1) | TRUTH
 
@@ -74,13 +75,21 @@ def refuse(sheet: Sheet, name: str, problems: ArrayLike, remedy: str = "") -> No
     if wrong.empty:
         return
     cells = sheet.frame[name][wrong.index].astype(object).map(lambda cell: f"'{str(cell)[:30]}'")
-    sheet.faults[name] = f"{name}: " + cells.astype(object) + " " + wrong
+    faults = f"{name}: " + cells.astype(object) + " " + wrong
+    sheet.faults[name] = sheet.faults.get(name, faults).combine_first(faults)
     first, *others = cells.drop_duplicates()
     also = f" (nor can {listing(others, 4)} be used)" if others else ""
     remedy = remedy or f'--recode "{name}=OLD=NEW", --missing "{name}=VALUE", --categorical or --drop'
     sheet.questions[name] = (
         f"{name}, row {wrong.index[0]}: {first} {wrong.iloc[0]}{also}. Correct the table, or use {remedy}."
     )
+
+
+def site_names(sheet: Sheet) -> NDArray[np.object_] | None:
+    if (name := sheet.one("site")) is None:
+        return None
+    codes, levels = read_categories(sheet.cells(name))
+    return np.array([*levels, UNKNOWN_SITE], dtype=object)[codes]
 
 
 def round_outwards(low: Values, high: Values) -> tuple[Values, Values]:

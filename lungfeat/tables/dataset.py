@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,25 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions
-from lungfeat.tables import grouping, joining, labels
-from lungfeat.tables.dates import read_dates
+from lungfeat.tables import grouping, joining, labels, rows
+from lungfeat.tables.cells import site_names
 from lungfeat.tables.dictionary import dictionary_table
-from lungfeat.tables.headings import says
-from lungfeat.tables.names import find_column, listing, match_names
+from lungfeat.tables.joining import Texts
+from lungfeat.tables.names import find_column, listing, name_key
 from lungfeat.tables.numbers import Values
-from lungfeat.tables.personal import without_names
-from lungfeat.tables.proposal import (
-    SCAN,
-    SCANS_PATIENT,
-    Cohort,
-    patient_links,
-    propose,
-    require_rows,
-    usable_rows,
-)
+from lungfeat.tables.proposal import Labelled, propose
 from lungfeat.tables.reader import Table
-from lungfeat.tables.run import RunTables, identities
-from lungfeat.tables.schema import Schema, site_names
+from lungfeat.tables.run import RunTables
+from lungfeat.tables.schema import OFF_SCALE, Schema
 from lungfeat.tables.sheet import Sheet
 
 __all__ = ["DataOptions", "Dataset", "build_dataset", "build_labelled", "build_test_dataset"]
@@ -90,185 +80,118 @@ class Dataset:
         arrays = {name: each[at] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         frames = {name: getattr(self, name).iloc[at].reset_index(drop=True) for name in ("X", "table")}
         cases = None if self.cases is None else self.cases.iloc[at]
-        return replace(
-            self, **arrays, **frames, cases=cases, keys={name: keys[at] for name, keys in self.keys.items()}
-        )
+        keys = {name: each[at] for name, each in self.keys.items()}
+        return replace(self, **arrays, **frames, cases=cases, keys=keys)
 
 
 def build_dataset(table: Table, options: DataOptions, run: RunTables | None = None) -> Dataset:
     """Read, join and screen a training table. `notes` says what was left out or read specially."""
-    cohort = propose(table, options, run)
-    cohort.sheet.require_answers()
-    schema = cohort.schema
+    labelled = propose(table, options, run)
+    sheet, schema = labelled.sheet, labelled.schema
+    sheet.require_answers()
     if not schema.features:
-        raise TableError(
-            f"No column is left to predict {schema.label} from. {' '.join(cohort.sheet.sentences())}"
-        )
+        raise TableError(f"No column is left to predict {schema.label} from. {' '.join(sheet.sentences())}")
     if shared := set(schema.table_blocks) & set(schema.run_blocks):
         raise TableError(f"The run has a block called {listing(shared)} already. Give --block another name.")
     if clashes := [name for name, count in Counter(schema.features).items() if count > 1]:
-        raise TableError(
-            f"A column and a category would both be called {listing(clashes)}. Rename the column."
-        )
-    return _announced(_assemble(cohort, options))
+        raise TableError(f"A column and a category are both called {listing(clashes)}. Rename the column.")
+    return _announced(_assemble(labelled, options))
 
 
 def build_labelled(
     table: Table, schema: Schema, options: DataOptions, run: RunTables | None = None
 ) -> Dataset:
     """Read other patients, and their outcomes, as a model's training table was read."""
-    return _announced(_assemble(_new_cohort(table, schema, options, run), options))
+    sheet = _open_labelled(table, schema, options, run := schema.scans(run))
+    return _announced(_assemble(_read_labelled(sheet, schema, run), options))
 
 
 def build_test_dataset(
     table: Table, training: Dataset, options: DataOptions, run: RunTables | None = None
 ) -> Dataset:
     """Read an external test table as `training` was read. It must hold other patients."""
-    cohort = _new_cohort(table, training.schema, options, run)
-    test = _assemble(cohort, options)
+    schema = training.schema
+    sheet = _open_labelled(table, schema, options, run := schema.scans(run))
+    test = _assemble(_read_labelled(sheet, schema, run), options)
     for name, keys in test.keys.items():
-        theirs = training.keys.get(
-            str(training.schema.id_column) if name == cohort.sheet.one("id") else name, []
-        )
-        if (shared := pd.Series(keys).isin(set(theirs) - {None}).to_numpy()).any():
+        known = set(training.keys.get(str(schema.id_column) if name == sheet.one("id") else name, ())) - {
+            None
+        }
+        if shared := [shown for shown, key in zip(test.ids, keys, strict=True) if key in known]:
             raise TableError(
-                f"{shared.sum()} rows of the test table share {name} with the training table "
-                f"({listing(test.ids[shared], 5)}). Remove them; if they are other people, give them other IDs."
+                f"{len(shared)} rows of the test table share {name} with the training table "
+                f"({listing(shared, 5)}). Remove them; if they are other people, give them other IDs."
             )
-    both = np.concatenate([training.X, test.X]).T, np.append(training.patient, test.patient + len(training.y))
-    seen, new = np.split(grouping.twin_codes(*both), [len(training.y)])
+    patients = np.append(training.patient, test.patient + len(training.y))
+    seen, new = np.split(
+        grouping.twin_codes(np.concatenate([training.X, test.X]).T, patients), [len(training.y)]
+    )
     if not options.split_twins and (copies := np.isin(new, seen[seen >= 0])).any():
-        cohort.sheet.leave_out(copies, "A copy of a training row")
-        test = _assemble(
-            _read_cohort(cohort.sheet, training.schema, cohort.run, cohort.case_ids[~copies]), options
-        )
+        sheet.leave_out(copies, "A copy of a training row")
+        test = _assemble(_read_labelled(sheet, schema, run), options)
     return _announced(test)
 
 
-def _new_cohort(table: Table, schema: Schema, options: DataOptions, run: RunTables | None) -> Cohort:
-    sheet, scans = schema.open(table, options), schema.scans(run)
-    label = find_column(
-        sheet.frame,
-        schema.label if match_names([options.label or schema.label], [schema.label]) else str(options.label),
-    )
+def _open_labelled(table: Table, schema: Schema, options: DataOptions, run: RunTables | None) -> Sheet:
+    sheet, wanted = schema.open(table, options), options.label or schema.label
+    label = find_column(sheet.frame, schema.label if name_key(wanted) == name_key(schema.label) else wanted)
     labels.adopt_label(sheet, label, schema.columns[schema.label], options, published=schema.complete)
     if schema.time_column:
         sheet.set(find_column(sheet.frame, options.time or schema.time_column), role="time")
-    case_ids = usable_rows(
-        sheet, label, scans, schema.window if options.window is None else options.window, options
-    )
-    return _read_cohort(sheet, schema, scans, case_ids)
+    rows.keep_usable(sheet, run, options.days(schema.window), copies=options.split_twins)
+    return sheet
 
 
-def _read_cohort(
-    sheet: Sheet, schema: Schema, run: RunTables | None, case_ids: NDArray[np.object_]
-) -> Cohort:
-    require_rows(sheet)
-    y = labels.read_outcome(sheet, str(sheet.one("label")))
+def _read_labelled(sheet: Sheet, schema: Schema, run: RunTables | None) -> Labelled:
+    rows.require_rows(sheet)
+    sheet.faults.clear()
+    y, columns = labels.read_outcome(sheet, sheet.label), schema.read(sheet)
     time = labels.read_time(sheet, str(sheet.one("time"))) if schema.time_column else None
-    columns = schema.read(sheet)
     for name, faults in sheet.faults.items():  # leaving out a test set's extreme rows would flatter its score
-        if (
-            faults.str.contains("than the training values").all()
-            and len(faults) < sheet.frame[name].count() / 10
-        ):
+        if faults.str.contains(OFF_SCALE).all() and len(faults) < sheet.frame[name].count() / 10:
             sheet.remark(
                 "Far outside the training values, and scored as they are", f"{len(faults)} in {name}"
             )
-            sheet.questions.pop(name, None)
+            del sheet.questions[name]
     sheet.require_answers()
-    return Cohort(sheet, schema, run, case_ids, columns, y, time)
+    return Labelled(sheet, schema, run, columns, y, time)
 
 
-def _assemble(cohort: Cohort, options: DataOptions) -> Dataset:
-    sheet, schema, run = cohort.sheet, cohort.schema, cohort.run
-    X, ids = schema.matrix(cohort.columns, run, cohort.case_ids), joining.shown_ids(sheet, "record number")
-    keys, patient = patient_links(sheet, run, cohort.case_ids)
+def _assemble(labelled: Labelled, options: DataOptions) -> Dataset:
+    sheet, schema, run = labelled.sheet, labelled.schema, labelled.run
+    X, ids = schema.matrix(labelled.columns, run, sheet.cases), joining.shown_ids(sheet, "record number")
+    keys, patient = rows.patient_links(sheet, run)
     groups, notes = _groups(X, schema, keys, patient, options)
-    left_out = pd.concat(
-        [
-            pd.Series(dtype=object),
-            *(pd.Series(reason, rows, object) for reason, rows in sheet.left_out.items()),
-        ]
-    ).sort_index()
-    listed = pd.DataFrame({"id": ids[left_out.index], "reason": left_out}, dtype=object).reset_index(
-        drop=True
-    )
-    if (
-        run is not None
-        and cohort.screens
-        and len(lone := run.cases.index.difference(list(sheet.joined - {None}), sort=False))
-    ):
-        listed = pd.concat(
-            [
-                listed,
-                pd.DataFrame(
-                    {"id": without_names(lone.to_numpy(object)), "reason": joining.NO_ROW},
-                    dtype=object,
-                ),
-            ],
-            ignore_index=True,
-        )
-    counts = [
-        f"{reason}: {count:,} left out."
-        for reason, count in listed["reason"].value_counts(sort=False).items()
-    ]
-    if (name := sheet.one("id")) and (
-        ids.name == "row" or ids.str.startswith("row ").sum() > sheet.whole[name].isna().sum()
-    ):
-        notes.append(f"{name} is personal, so outputs show each row's number in the file instead.")
-    dates = np.full(len(X), np.datetime64("NaT", "D"))
-    with suppress(TableError):  # dates that join nothing only put visits in order
-        dates = read_dates(sheet.cells(name)) if (name := sheet.one("date")) else dates
-    if run is not None:
-        dates = np.where(
-            np.isnat(dates), identities(run)["scan_date"][cohort.case_ids].to_numpy("datetime64[D]"), dates
-        )
-    told = [
-        name
-        for name, each in keys.items()
-        if name != SCAN
-        and (
-            pd.Series(each).dropna().duplicated().any()
-            or says(name, "patient id")
-            or (name == SCANS_PATIENT and all(each))
-        )
-    ]
+    left_out = rows.left_out(sheet, ids, run if labelled.screens else None)
+    counts = [f"{reason}: {count:,} left out." for reason, count in Counter(left_out["reason"]).items()]
+    steps = {reason: len(numbers) for reason, numbers in sheet.left_out.items()}
+    shown = {
+        each.name: each.show(values) for each, values in zip(schema.variables, labelled.columns, strict=True)
+    }
     return Dataset(
         X=X,
-        y=cohort.y.astype(np.int64) if schema.classes else cohort.y,
+        y=labelled.y.astype(np.int64) if schema.classes else labelled.y,
         ids=ids[sheet.frame.index].to_numpy(object),
         groups=groups,
-        site=site_names(sheet) if sheet.one("site") else None,
+        site=site_names(sheet),
         schema=schema,
-        table=pd.DataFrame(
-            {v.name: v.show(values) for v, values in zip(schema.variables, cohort.columns, strict=True)},
-            range(len(X)),
-        ),
-        cases=None if run is None else run.cases.loc[cohort.case_ids],
-        flow={
-            "Rows in the table": len(ids),
-            **{reason: len(rows) for reason, rows in sheet.left_out.items()},
-            "Analysed": len(X),
-        },
-        left_out=listed,
+        table=pd.DataFrame(shown, range(len(X))),
+        cases=None if run is None else run.cases.loc[sheet.cases],
+        flow={"Rows in the table": len(ids), **steps, "Analysed": len(X)},
+        left_out=left_out,
         notes=(*counts, *sheet.sentences(), *notes),
         patient=patient,
-        dates=dates,
-        time=cohort.time,
-        screens=cohort.screens,
-        grouped_by=tuple(told),
+        dates=rows.visit_dates(sheet, run),
+        time=labelled.time,
+        screens=labelled.screens,
+        grouped_by=tuple(name for name in keys if rows.tells_patients(name, keys[name])),
         dictionary=dictionary_table(sheet.columns.values()),
         keys=keys,
     )
 
 
 def _groups(
-    X: pd.DataFrame,
-    schema: Schema,
-    keys: dict[str, NDArray[np.object_]],
-    patient: grouping.Codes,
-    options: DataOptions,
+    X: pd.DataFrame, schema: Schema, keys: dict[str, Texts], patient: grouping.Codes, options: DataOptions
 ) -> tuple[grouping.Codes, list[str]]:
     links, notes = [pd.factorize(each)[0] for each in keys.values()], []
     for name, codes in zip(keys, links, strict=True):
@@ -290,11 +213,6 @@ def _announced(dataset: Dataset) -> Dataset:
         logger.warning("%s", note)
     sizes = ", ".join(f"{name} ({np.sum(dataset.y == code):,})" for code, name in enumerate(dataset.classes))
     positive = "" if dataset.positive is None else f" The positive class is {dataset.positive}."
-    logger.info(
-        "%d rows and %d features. %s: %s.%s",
-        *dataset.X.shape,
-        dataset.schema.label,
-        sizes or "a measurement",
-        positive,
-    )
+    summary = f"{dataset.schema.label}: {sizes or 'a measurement'}.{positive}"
+    logger.info("%d rows and %d features. %s", *dataset.X.shape, summary)
     return dataset

@@ -20,7 +20,8 @@ _KINDS = {
     r"|^(phone|tel|mobile)( no| number)?$|\bphone (no|number)\b|身份证|电话|手机号|住址|地址",
     "whole name": rf"^(({_PERSON} ?s? ?)?(full ?)?name|(患者|病人)?姓名)$",
     "record number": r"^mrn$|\b(hospital|nhs|chi|insurance|medical record) (no|nr|number)$|住院号|病案号|病历号|门诊号",
-    "case id": r"^(case ?)?id$",
+    "case id": r"^case ?id$",
+    "id": r"^id$",
     "patient id": rf"^{_PERSON} ?{_NUMBER}$|^(seqn|usubjid|mrn|record id)$|^编号$|^(患者|病人|病例) ?(编号|id)$",
     "scan id": rf"^(scan|study|sample|image|ct|exam|case) ?{_NUMBER}$",
     "person": rf"^({_PERSON}|case|identifier|[psre]id)$",
@@ -30,7 +31,8 @@ _KINDS = {
     r"|cent(er|re)|clinic|scanner|kernel|model|protocol|class|group|category|type|stage|job|occupation|mine|icd\d*"
     r"|cohort|country|region|city|ethnic\w*|race|gene|tnm|\w+(osis|itis|oma|pathy|emia)|cancer|lung|pulmonary)\b",
     "date": r"(?<!up to )\b(date|datum|fecha|timestamp|datetime)\b|date$|日期",
-    "visit": r"visit|pft|spiro|exam|scan|\bct\b|study|test|untersuch|检查|^date$|^datum$",
+    "scan date": r"scan|\bct\b|imaging",
+    "visit": r"visit|pft|spiro|exam|study|test|untersuch|检查|^date$|^datum$",
     "other day": r"death|died|follow|diag|surg|operat|recur|relaps|progress|死亡|随访"
     r"|\b(last|end|rec ?date|start|onset|quit)\b",
     "demographic": r"^(clin )?(age|alter|sex|gender|male|female|height|年龄|性别|身高)( (years|yrs?|y|cm|m))?$",
@@ -46,7 +48,8 @@ _KINDS = {
     r"|^(os|pfs|dfs|[cde])$",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _KINDS.items()}
-IDS = ("case id", "patient id", "scan id", "person")  # the likeliest to name a row comes first
+SURE_IDS = ("case id", "id", "patient id")
+IDS = (*SURE_IDS, "scan id", "person")  # the likeliest to name a row comes first
 
 
 @lru_cache(maxsize=2**15)

@@ -1,7 +1,9 @@
 """Joining a table's rows to a run's scans: by ID, then by date, then by region."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,10 @@ from lungfeat.tables.dates import read_dates
 from lungfeat.tables.grouping import loose_key
 from lungfeat.tables.headings import says
 from lungfeat.tables.names import listing, optional_column
+from lungfeat.tables.numbers import Values
 from lungfeat.tables.personal import personal_kind, without_names
 from lungfeat.tables.reader import as_text
+from lungfeat.tables.roles import visit_columns
 from lungfeat.tables.run import RunTables, identities
 from lungfeat.tables.sheet import Sheet
 
@@ -30,8 +34,12 @@ def shown_ids(sheet: Sheet, *private: str) -> pd.Series:
     """What outputs call each row: its ID or, if that is personal or missing, its number in the file."""
     name, numbers = sheet.one("id"), sheet.whole.index.astype(str).to_numpy(object)
     if name is None or personal_kind(name) or says(name, *private):
+        if name:
+            sheet.remark("Outputs show the row's number in place of these personal IDs", name)
         return pd.Series(numbers, sheet.whole.index, name="row", dtype=object)
     ids = without_names(_texts(sheet.whole[name]))
+    if (ids == "").sum() > sheet.whole[name].isna().sum():
+        sheet.remark("Outputs show the row's number in place of names", name)
     return pd.Series(np.where(ids == "", "row " + numbers, ids), sheet.whole.index, name=name, dtype=object)
 
 
@@ -42,10 +50,8 @@ def _match(ids: Texts, keys: Sequence[str]) -> Texts:
     loose = {loose_key(key): key for key in exact.difference(safe) if rivals[loose_key(key)] == 1}
     found = [each if each in exact or not each else loose.get(loose_key(each), "") for each in safe]
     if any(map(is_patient_key, exact)):
-        found = [
-            key or (patient_key(each) if patient_key(each) in exact else "")
-            for key, each in zip(found, safe, strict=True)
-        ]
+        opaque = (key or patient_key(each) for key, each in zip(found, safe, strict=True))
+        found = [key if key in exact else "" for key in opaque]
     return np.array(found, dtype=object)
 
 
@@ -58,12 +64,11 @@ def _route(sheet: Sheet, cases: pd.DataFrame) -> tuple[str, str, Texts]:
         )
     order = ("patient", "scan_id", "case_id") if sheet.one("date") else ("scan_id", "case_id", "patient")
     best, most = None, 0
-    for name, by in ((name, by) for name in names for by in order):
-        if (
-            most < sheet.whole[name].count()
-            and (count := ((keys := _match(_texts(sheet.whole[name]), cases[by])) != "").sum()) > most
-        ):
-            best, most = (name, by, keys[sheet.whole.index.isin(sheet.frame.index)]), count
+    for name, by in product(names, order):
+        if most < sheet.whole[name].count():
+            keys = _match(_texts(sheet.whole[name]), cases[by])
+            if (count := np.count_nonzero(keys)) > most:
+                best, most = (name, by, keys[sheet.whole.index.isin(sheet.frame.index)]), count
     if best is None:
         ours, theirs = listing(shown_ids(sheet), 3), listing(without_names(cases["case_id"].to_numpy()), 3)
         raise TableError(
@@ -76,11 +81,7 @@ def _route(sheet: Sheet, cases: pd.DataFrame) -> tuple[str, str, Texts]:
 def shared_regions(sheet: Sheet, run: RunTables) -> tuple[str, ...]:
     """The regions whose features go side by side, where a row names a scan that has several."""
     cases = identities(run)
-    if (
-        not cases["scan_id"].duplicated().any()
-        or optional_column(sheet.frame, "region")
-        or _route(sheet, cases)[1] == "case_id"
-    ):
+    if cases["scan_id"].is_unique or _region_column(sheet, cases) or _route(sheet, cases)[1] == "case_id":
         return ()
     shares = cases["region"].value_counts() / cases["scan_id"].nunique()
     if shares.min() <= 0.5:
@@ -91,56 +92,75 @@ def shared_regions(sheet: Sheet, run: RunTables) -> tuple[str, ...]:
     return tuple(sorted(shares.index))
 
 
+def _region_column(sheet: Sheet, cases: pd.DataFrame) -> str | None:
+    """A column called region, unless it means a part of the country."""
+    name = optional_column(sheet.frame, "region")
+    if name is None or not cases["region"].any():
+        return None
+    return (
+        name
+        if _region_keys(filter(None, _texts(sheet.frame[name]))).isin(_region_keys(cases["region"])).any()
+        else None
+    )
+
+
+def _region_keys(regions: Iterable[str]) -> pd.Index:
+    return pd.Index([loose_key(region or "lungs") for region in regions], dtype=object)
+
+
 def join(sheet: Sheet, run: RunTables, window: float) -> tuple[Texts, Texts]:
     """Each row's case ID, or None, and why the row has no features, or ""."""
     cases = identities(run)
     name, by, keys = _route(sheet, cases)
-    ids, date, region = _texts(sheet.frame[name]), sheet.one("date"), optional_column(sheet.frame, "region")
-    if loose := sum(
-        key not in ("", each) and not is_patient_key(key) for key, each in zip(keys, ids, strict=True)
-    ):
+    rows = pd.DataFrame({"id": _texts(sheet.frame[name]), "key": keys}, dtype=object)
+    if loose := sum(key not in ("", each) and not is_patient_key(key) for each, key in rows.to_numpy()):
         sheet.remark(
-            "IDs that match a scan only without letter case, punctuation or leading zeros",
-            f"{loose} in {name}",
+            "IDs that match only without letter case, punctuation or leading zeros", f"{loose} in {name}"
         )
-    days = np.full(len(ids), np.nan)
-    if dated := bool(date and cases["scan_date"].any()):
-        days = (read_dates(sheet.cells(str(date))) - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-        sheet.remark(
-            f"Each row has its patient's nearest scan within {window:g} days (--window), by", str(date)
-        )
-    cases["day"] = (pd.to_datetime(cases["scan_date"]) - pd.Timestamp(0)).dt.days
-    candidates: dict[str, list] = {}
-    for case in cases.itertuples():
-        candidates.setdefault(getattr(case, by), []).append(case)
-    regions = _texts(sheet.frame[region]) if region and cases["region"].any() else np.full(len(ids), None)
-    visits = Counter(keys) if dated else Counter()
-    chosen = [
-        _choose(candidates[key], day, place, window, lone=visits[key] <= 1)
-        if key
-        else (None, "No scan with this ID" if each else "No ID")
-        for key, each, day, place in zip(keys, ids, days, regions, strict=True)
-    ]
-    return tuple(np.array(chosen, dtype=object).reshape(-1, 2).T)
+    rows["repeated"] = rows["key"].duplicated(keep=False) & (keys != "")
+    rows["day"] = _visit_days(sheet, cases, window, repeated=rows["repeated"].any())
+    region = _region_column(sheet, cases)
+    rows["region"] = _region_keys(_texts(sheet.frame[region])) if region else ""
+    cases = cases.assign(
+        day=_days(cases["scan_date"].to_numpy("datetime64[D]")), region=_region_keys(cases["region"])
+    )
+    candidates = defaultdict(list)
+    for case in cases.sort_values("day").itertuples():
+        candidates[getattr(case, by)].append(case)
+    chosen = [_choose(row, candidates[row.key], window) for row in rows.itertuples()]
+    case_ids, problems = np.array(chosen, dtype=object).reshape(-1, 2).T
+    undated = (rows["repeated"] & rows["day"].isna() & rows["day"].notna().any()).to_numpy()
+    return np.where(undated, np.array(None), case_ids), np.where(undated, "A visit without a date", problems)
 
 
-def _choose(
-    cases: list, day: float, region: str | None, window: float, *, lone: bool
-) -> tuple[str | None, str]:
-    """Of a patient's cases, the usable one of the region that is nearest in time."""
-    if region is not None and not (
-        cases := [c for c in cases if loose_key(c.region or "lungs") == loose_key(region or "lungs")]
-    ):
+def _days(dates: NDArray[np.datetime64]) -> Values:
+    return (dates - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+
+
+def _visit_days(sheet: Sheet, cases: pd.DataFrame, window: float, *, repeated: bool) -> Values | float:
+    if not cases["scan_date"].any():
+        return np.nan
+    if date := sheet.one("date"):
+        sheet.remark(f"Each row has its patient's nearest scan within {window:g} days (--window), by", date)
+        return _days(read_dates(sheet.cells(date)))
+    if repeated and (dates := visit_columns(sheet)):
+        raise TableError(
+            f"Patients have several rows. Say with --date which of {listing(dates)} is the visit's day."
+        )
+    return np.nan
+
+
+def _choose(row: Any, cases: list[Any], window: float) -> tuple[str | None, str]:
+    """Of a patient's cases, in order of time, the nearest usable one of the row's region."""
+    if not row.key:
+        return None, "No scan with this ID" if row.id else "No ID"
+    if not (cases := [case for case in cases if row.region in ("", case.region)]):
         return None, "No such region in the scan"
-    if np.isnan(day) and not lone and not np.isnan(cases[0].day):
-        return None, "A visit without a date"
-    if not (cases := [case for case in cases if not abs(case.day - day) > window]):
+    if not (cases := [case for case in cases if not abs(case.day - row.day) > window]):
         return None, f"No scan within {window:g} days (--window)"
     cases = [case for case in cases if not case.problem] or cases[:1]
-    gaps = np.nan_to_num([abs(case.day - day) for case in cases], nan=np.inf)
-    nearest = sorted(
-        (case for case, gap in zip(cases, gaps, strict=True) if gap == gaps.min()), key=lambda case: case.day
-    )
-    if len(nearest) > 1 and not nearest[0].day + 2 * gaps.min() == nearest[1].day != nearest[0].day:
+    gaps = np.nan_to_num([abs(case.day - row.day) for case in cases], nan=np.inf)
+    nearest = cases[gaps.argmin()]
+    if sum(case.day == nearest.day or np.isinf(gaps.min()) for case in cases) > 1:
         return None, "Several scans could be meant (give the case's ID, or the visit's --date)"
-    return nearest[0].case_id, nearest[0].problem
+    return nearest.case_id, nearest.problem

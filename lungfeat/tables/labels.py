@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions
@@ -31,7 +30,7 @@ def state_label(sheet: Sheet, name: str, options: DataOptions, *, training: bool
             sheet.set(name, recode=(*sheet.columns[name].recode, *found))
         elif training:
             raise TableError(f"--merge {merge!r} names no label as OLD=NEW. {name} holds {listing(labels)}.")
-    if training:
+    if training and not sheet.columns[name].type:
         propose_missing_code(sheet, name, sheet.numbers(name)[0])
     if training and options.label_cut is not None:
         sheet.set(name, levels=_cut_levels(options), level_names=(), type="")
@@ -47,10 +46,6 @@ def adopt_label(sheet: Sheet, name: str, known: Variable, options: DataOptions, 
     if stated and len(levels) == len(known.levels or ()) == 2 and min(locate(levels, known.levels or ())) < 0:
         sheet.set(name, levels=_cut_levels(options) or None, level_names=())
         sheet.set(name, levels=tuple(levels if _positive(sheet, name, levels, options) else levels[::-1]))
-
-
-def unlabelled(sheet: Sheet, name: str) -> NDArray[np.bool_]:
-    return read_categories(sheet.cells(name))[0] < 0
 
 
 def _cut_levels(options: DataOptions) -> tuple[str, ...]:
@@ -104,11 +99,8 @@ def _found_levels(sheet: Sheet, name: str, kind: str) -> list[str]:
         )
     if kind == "ordinal" and all(level_key(level) in _GRADES for level in levels):
         return sorted(levels, key=lambda level: _GRADES.index(level_key(level)))
-    if (
-        kind == "ordinal"
-        and len(levels) > 2
-        and not all(re.search(r"\d|\b(I+|IV)[A-Ca-c]?$|^[A-E]$", each) for each in levels)
-    ):
+    numbered = all(re.search(r"\d|\b(I+|IV)[A-Ca-c]?$|^[A-E]$", level) for level in levels)
+    if kind == "ordinal" and len(levels) > 2 and not numbered:
         sheet.questions[name] = (
             f"The order of {listing(levels)} in {name} is not known. "
             f"List them under levels in --columns, from low to high."
@@ -141,12 +133,8 @@ def read_outcome(sheet: Sheet, name: str) -> Values:
         return read_values(sheet, name)
     if (cut := cut_of(levels)) is None:
         codes = read_values(sheet, name)
-        refuse(
-            sheet,
-            name,
-            np.where(codes < 0, f"is none of the classes {listing(levels)}", ""),
-            "--merge or --exclude",
-        )
+        problems = np.where(codes < 0, f"is none of the classes {listing(levels)}", "")
+        refuse(sheet, name, problems, "--merge or --exclude")
         return np.where(codes < 0, np.nan, codes)
     values, cells = sheet.numbers(name)
     if cells is not None:
@@ -156,12 +144,7 @@ def read_outcome(sheet: Sheet, name: str) -> Values:
         unclear = np.where(values >= cut, np.isin(bound, ("<", "<=")), np.isin(bound, (">", ">=")))
         problems = cells["problem"].mask(unclear, f"may lie on either side of {cut:g}")
         mixed = (cells["unit"] != "") & (cells["unit"] != cells["unit"].max())
-        refuse(
-            sheet,
-            name,
-            problems.mask(mixed, "is in another unit than other cells"),
-            "--merge OLD=NEW or --missing",
-        )
+        refuse(sheet, name, problems.mask(mixed, "is in another unit than others"), "--merge or --missing")
     return np.where(np.isnan(values), np.nan, (values >= cut) == levels[1].startswith(">"))
 
 
@@ -173,9 +156,8 @@ def check_classes(y: Values, name: str, levels: tuple[str, ...]) -> None:
         )
     if counts.min() < 2:
         raise TableError(
-            f"In {name}, {'one row alone' if counts.min() else 'no row'} has the "
-            f"class {counts.idxmin()!r}, too few to learn "
-            f"from. Correct it, or use --merge OLD=NEW, --exclude {name}=VALUE or --label-cut."
+            f"In {name}, {'one row alone' if counts.min() else 'no row'} has the class {counts.idxmin()!r}, too "
+            f"few to learn from. Correct it, or use --merge OLD=NEW, --exclude {name}=VALUE or --label-cut."
         )
 
 
@@ -183,10 +165,6 @@ def read_time(sheet: Sheet, name: str) -> Values:
     """The time to each row's event, or to the end of its follow-up."""
     time = read_values(sheet, name)
     if name not in sheet.faults:
-        problems = np.select(
-            [np.isnan(time), time < 0],
-            ["is missing, as no time of follow-up may be", "is a negative time"],
-            "",
-        )
+        problems = np.select([np.isnan(time), time < 0], ["is a missing time", "is a negative time"], "")
         refuse(sheet, name, problems, "--exclude to leave those patients out")
     return time

@@ -144,7 +144,8 @@ def _standard(matrix: Values) -> Values:
 
 
 def _forward_selection(standard: Values, goal: Values, used: set[int]) -> list[int]:
-    residual, basis, terms = goal - goal.mean(), np.empty((0, len(goal))), []
+    residual, basis = goal - goal.mean(), np.empty((0, len(goal)))
+    terms: list[int] = []
     left = np.where(np.isin(np.arange(len(standard)), list(used)), 0, (standard**2).sum(axis=1))
     while len(terms) < min(_TERMS, len(goal) // 10) and left.max() > 1e-6:
         terms.append(int(np.where(left > 1e-6, (standard @ residual) ** 2 / left.clip(1e-6), -1).argmax()))
@@ -158,7 +159,7 @@ def _fit(X: Values, goal: Values) -> tuple[Values, str]:
     """The weights of a linear model, or of a logistic one for two classes, and the verdict on its score."""
     X = np.column_stack([X * np.sqrt(len(X)), np.ones(len(X))])
     if len(np.unique(goal)) > 2:
-        weights = np.linalg.lstsq(X, goal, rcond=None)[0]
+        weights: Values = np.asarray(np.linalg.lstsq(X, goal, rcond=None)[0], np.float64)
         return weights[:-1], DEFINES if np.var(goal - X @ weights) < 0.02 * np.var(goal) else ""
     weights, ridge = np.zeros(X.shape[1]), 1e-3 * np.eye(X.shape[1])
     for _ in range(14):

@@ -1,7 +1,6 @@
 """Numbers as people type them: 1,5 and 1.234,5, `n/a`, `<0.5`, `65%` and `72 kg`."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -43,9 +42,9 @@ class Cell(NamedTuple):
     problem: str = ""
 
 
-def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
-    """The decimal mark of these columns, or None if they use both, or if every number allows both."""
-    texts = [_arrow(column) for column in columns if column.dtype.kind == "O"]
+def decimal_mark(frame: pd.DataFrame) -> str | None:
+    """The decimal mark of a table, or None if it uses both, or if every number allows both."""
+    texts = [_arrow(column) for _, column in frame.select_dtypes(exclude="number").items()]
     cells = pa.chunked_array(texts, pa.large_string())
     with_comma = cells.filter(pc.match_substring(cells, ","))
     if not pc.any(pc.match_substring_regex(with_comma, r"^[^\pL]*\d,\d")).as_py():

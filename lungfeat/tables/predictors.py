@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pandas as pd
+from scipy.stats import iqr
 
 from lungfeat.tables.categories import level_key, read_categories
 from lungfeat.tables.cells import FRACTION, TICKS, all_answers, read_values, refuse, round_outwards
-from lungfeat.tables.names import listing, matching  # noqa: F401
+from lungfeat.tables.names import fold, listing
 from lungfeat.tables.numbers import NO_NUMBER, Values
 from lungfeat.tables.sheet import Sheet
 from lungfeat.tables.variables import OTHER
@@ -20,41 +21,39 @@ _HEADED_UNIT = re.compile(
 ).fullmatch
 
 
-def propose_predictor(sheet: Sheet, name: str) -> Values | None:
-    """Complete a predictor's entry and return its values, or set the column aside."""
+def propose_predictor(sheet: Sheet, name: str) -> Values:
+    """Complete a predictor's entry, or set the column aside. Return its values."""
     stated, (values, cells) = sheet.columns[name], sheet.numbers(name)
     if np.isnan(values).all() and (cells is None or not cells["problem"].any()):
         sheet.set_aside(name, "They hold no values")
-        return None
+        return values
     kind = stated.type or _type(sheet, name, values, cells)
-    if kind == "number" and not stated.role:
-        propose_missing_code(sheet, name, values)
     if kind == "category" and not stated.levels and not _propose_levels(sheet, name):
         sheet.set_aside(name, "Hardly a value occurs twice, or over 100 do")
-        return None
-    if kind == "number" and (cells is not None or name[-1] in ")]"):
-        propose_unit(sheet, name)
-    sheet.set(
-        name,
-        role="predictor",
-        type=kind,
-        block=stated.block or DEFAULT_BLOCK,
-        reason=stated.reason or f"Its cells read as the type {kind}",
-    )
+        return values
+    reason = stated.reason or f"Its cells read as the type {kind}"
+    sheet.set(name, role="predictor", type=kind, block=stated.block or DEFAULT_BLOCK, reason=reason)
+    if kind == "number":
+        return _propose_number(sheet, name, values, plain=cells is None, trusted=bool(stated.role))
     values = read_values(sheet, name)
-    if stated.levels and ((strays := sheet.frame[name][values < 0]).duplicated().any()):
-        rows = sheet.frame[name].isin(strays[strays.duplicated()])
-        refuse(
-            sheet,
-            name,
-            np.where(rows, f"is none of the levels {listing(stated.levels)}", ""),
-            "levels or recode in --columns",
-        )
-    if kind == "number" and len(distinct := np.unique(values[~np.isnan(values)])):
-        low, high = (float(f"{end:.6g}") for end in round_outwards(distinct[0], distinct[-1]))
+    if stated.levels:  # a value of one row is pooled, as it is without a dictionary
+        strays = (values < 0) & sheet.frame[name].duplicated(keep=False)
+        problems = np.where(strays, f"is none of the levels {listing(stated.levels)}", "")
+        refuse(sheet, name, problems, "levels or recode in --columns")
+    return values
+
+
+def _propose_number(sheet: Sheet, name: str, values: Values, *, plain: bool, trusted: bool) -> Values:
+    coded = not trusted and propose_missing_code(sheet, name, values)
+    if not plain or name[-1] in ")]":
+        propose_unit(sheet, name)
+    values = read_values(sheet, name) if coded or not plain else values
+    if len(distinct := np.unique(values[~np.isnan(values)])):
+        low, high = (float(f"{end:.12g}") for end in round_outwards(distinct[0], distinct[-1]))
         sheet.set(name, range=(low, high), fraction=bool(np.abs(distinct).max() <= FRACTION))
-        if not stated.role:
-            _question_numbers(sheet, name, values, distinct)
+    if not trusted and len(distinct) > 2 and distinct[0] >= -1:
+        _remark_on_codes(sheet, name, distinct)
+        _ask_about_units(sheet, name, values, distinct[distinct > 0])
     return values
 
 
@@ -72,14 +71,10 @@ def _type(sheet: Sheet, name: str, values: Values, cells: pd.DataFrame | None) -
     words, numbers = column[cells["problem"] == NO_NUMBER], cells[~np.isnan(values)]
     distinct, units = numbers["value"].nunique(), set(numbers["unit"]) - {""}
     few = distinct <= _FEW and not set(cells["problem"]) - {"", NO_NUMBER}
-    grades = (
-        few and not (numbers["value"] % 1).any() and (len(words) or len(units) > 1 or units & set("abcd"))
-    )
-    if (
-        grades
-        or (few and numbers["bound"].any())
-        or (len(words) >= len(numbers) and words.nunique() >= distinct > 0)
-    ):
+    whole = not (numbers["value"] % 1).any()
+    grades = few and whole and (len(words) or len(units) > 1 or units & set("abcd"))
+    bands, mostly_words = few and numbers["bound"].any(), len(words) >= len(numbers)
+    if grades or bands or (mostly_words and words.nunique() >= distinct):
         if distinct:
             sheet.remark("Read as categories, since they are bands or mix a few numbers with words", name)
         return "category"
@@ -106,55 +101,41 @@ def propose_unit(sheet: Sheet, name: str) -> None:
         if unit == "%" and bare.any() and bare.max() <= FRACTION < np.abs(values[marked]).max():
             sheet.set(name, fraction=True)
             return
-        written = (
-            re.search(
-                re.escape(unit), f"{name} {sheet.frame[name][cells['unit'] == unit].iloc[0]}", re.IGNORECASE
-            )
-            if len(unit) > 1
-            else None
-        )
-        unit = written[0] if written else unit.replace("l", "L")
+        cell = sheet.cells(name)[cells["unit"] == unit].iloc[0]
+        unit = next((end for end in (cell[-len(unit) :], unit) if fold(end) == unit), unit)  # in its own case
     title = headed[1] if headed and variable.title == name else variable.title
     sheet.set(name, unit=variable.unit or unit, title=title)
 
 
-def propose_missing_code(sheet: Sheet, name: str, values: Values) -> None:
-    """A number such as 999 that stands far from all the others means no value."""
-    distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) < 3 or sheet.columns[name].type in ("classes", "ordinal", "continuous", "survival"):
-        return
-    for code, rest in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
-        if (
-            code in _MISSING_CODES and np.abs(rest - code).min() > np.ptp(rest) * (1 if code > 0 else 0.5)
-        ) or (code in _MISSING_CODES[:4] and rest[0] >= 0):
+def propose_missing_code(sheet: Sheet, name: str, values: Values) -> bool:
+    """Take a number such as 999 or -9 to mean no value, where it stands far from all the others."""
+    before = sheet.columns[name].missing
+    for code in {np.fmin.reduce(values), np.fmax.reduce(values)}.intersection(_MISSING_CODES):
+        rest = np.unique(values[(values != code) & ~np.isnan(values)])
+        if len(rest) > 1 and (np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest[0]):
             sheet.set(name, missing=(*sheet.columns[name].missing, f"{code:g}"))
             sheet.remark("Read as missing, since they stand far from the other values", f"{code:g} in {name}")
+    return sheet.columns[name].missing != before
 
 
-def _question_numbers(sheet: Sheet, name: str, values: Values, distinct: Values) -> None:
-    """Name the numbers that may be no measurements, and stop at a column that seems to mix two units."""
-    if 3 <= len(distinct) <= 7 and distinct[0] in (0, 1) and not np.any(distinct % 1):
+def _remark_on_codes(sheet: Sheet, name: str, distinct: Values) -> None:
+    first, second, *_ = distinct
+    if len(distinct) <= 7 and first in (0, 1) and not np.any(distinct % 1):
         sheet.remark("Used as numbers; if they are codes without an order, use --categorical", name)
-    if len(distinct) <= _FEW or distinct[0] < -1:
+    elif len(distinct) > _FEW and first in (0, -1) and second - first > 0.7 * iqr(distinct):
+        sheet.remark('These stand apart; if they mean "no value", use --missing', f"{name}={first:g}")
+
+
+def _ask_about_units(sheet: Sheet, name: str, values: Values, positive: Values) -> None:
+    """Stop at two clusters of values that lie over 25 times apart, unless among hundreds of features."""
+    if len(positive) <= _FEW or len(sheet.columns) > 200 or name in sheet.questions:
         return
-    if distinct[0] in (0, -1) and distinct[1] - distinct[0] > 0.7 * np.ptp(
-        np.quantile(distinct, [0.25, 0.75])
-    ):
-        sheet.remark(
-            'These stand apart from their column; if they mean "no value", use --missing',
-            f"{name}={distinct[0]:g}",
-        )
-    if distinct[0] < 0:
-        return
-    logs = np.log(positive := distinct[distinct > 0])
-    gap = np.diff(logs).argmax()
-    spread = max(np.ptp(logs[: gap + 1]), np.ptp(logs[gap + 1 :]), np.log(25))
-    if len(sheet.columns) <= 200 and logs[gap + 1] - logs[gap] > spread and name not in sheet.questions:
-        small = (values > 0) & (values <= positive[gap])
-        odd = small if 2 * small.sum() < (values > 0).sum() else values > positive[gap]
+    at = np.argmax(positive[1:] / positive[:-1])
+    if positive[at + 1] / positive[at] > max(25, positive[at] / positive[0], positive[-1] / positive[at + 1]):
+        small, large = (values > 0) & (values <= positive[at]), values > positive[at]
+        odd, usual = sorted((small, large), key=np.sum)
         problem = (
-            f"seems to be in another unit than {np.median(values[~odd & (values > 0)]):g}, or to hold a "
-            f"thousands separator"
+            f"seems to be in another unit than {np.median(values[usual]):g}, or to have a thousands point"
         )
         refuse(sheet, name, np.where(odd, problem, ""), "--keep if it is right")
         sheet.set(name, role="")

@@ -9,7 +9,7 @@ import pandas as pd
 from lungfeat.errors import TableError
 from lungfeat.tables import grouping
 from lungfeat.tables.dates import is_date
-from lungfeat.tables.headings import IDS, says
+from lungfeat.tables.headings import IDS, SURE_IDS, says
 from lungfeat.tables.names import fold
 from lungfeat.tables.numbers import NO_NUMBER, Values
 from lungfeat.tables.personal import is_name, personal_kind
@@ -23,46 +23,42 @@ _CANDIDATES = 100  # columns whose repeats are examined
 
 def propose_roles(sheet: Sheet, skip: Collection[str] = ()) -> None:
     """Give a role to every column without one that is no predictor, and keep personal details out."""
-    candidates, dates = {}, []
+    candidates: dict[str, grouping.Codes] = {}
     for name in (name for name in sheet.columns if name not in skip):
         values, cells = sheet.numbers(name)
         words = cells is not None and 2 * (cells["problem"] == NO_NUMBER).sum() > np.isfinite(values).sum()
-        if reason := _personal(sheet, name, words):
-            dates += [name] if reason == _DATES else []
-        elif not (sheet.columns[name].role or sheet.columns[name].type):
-            proposal = _text_role(sheet.cells(name)) if words else _number_role(name, values, sheet)
-            if proposal:
-                sheet.set_aside(name, proposal[1], proposal[0])
-                dates += [name] if proposal[1].startswith(_DATES) else []
-            elif len(candidates) < _CANDIDATES and grouping.could_be_patients(
-                codes := _codes(sheet, name, values, words)
-            ):
-                candidates[name] = codes
+        _keep_personal_out(sheet, name, words)
+        if sheet.columns[name].role or sheet.columns[name].type:
+            continue
+        if proposal := _text_role(sheet.cells(name)) if words else _number_role(name, values, sheet):
+            sheet.set_aside(name, proposal[1], proposal[0])
+        elif len(candidates) < _CANDIDATES:
+            codes = _codes(sheet, name) if words else pd.factorize(values, sort=True)[0]
+            candidates |= {name: codes} if grouping.could_be_patients(codes) else {}
     _choose_id(sheet)
-    _choose_date(sheet, [name for name in dates if not says(name, "other day")])
-    _find_patients(sheet, candidates)
+    _choose_date(sheet)
+    if len(set(grouping.connect(len(sheet.frame), _patient_links(sheet)))) >= 0.9 * len(sheet.frame):
+        _find_patients(sheet, candidates)
     for name in sheet.named(""):
         if sheet.columns[name].reason == "--drop":
             sheet.set(name, role="ignore")
 
 
-def _personal(sheet: Sheet, name: str, words: bool) -> str:
-    """Set aside what no model may hold, whatever the options say. Return the reason."""
+def _keep_personal_out(sheet: Sheet, name: str, words: bool) -> None:
+    """Set aside what no model may hold, whatever the options say."""
     variable, kind = sheet.columns[name], personal_kind(name)
     if not kind and words:
         sample = sheet.frame[name].dropna().iloc[:200]
         kind = "dates" if 2 * sum(bool(is_date(fold(cell))) for cell in sample) > len(sample) else ""
-    if variable.reason == "--keep" and (kind or says(name, "case id", "patient id")):
+    if variable.reason == "--keep" and (kind or says(name, *SURE_IDS)):
         sheet.set(name, role="", reason="")
     elif kind and variable.role in ("predictor", "label", "site", "time"):
         raise TableError(
             f"{name} seems to hold {kind}, which no output may show, so it cannot be a {variable.role}."
         )
-    if not kind or sheet.columns[name].role:
-        return ""
-    whole = says(name, "whole name") and _many(sheet.frame[name])
-    sheet.set_aside(name, reason := f"They hold {kind}", "patient" if whole else "ignore")
-    return reason
+    if kind and not sheet.columns[name].role:
+        whole = says(name, "whole name") and _many(sheet.frame[name])
+        sheet.set_aside(name, f"They hold {kind}", "patient" if whole else "ignore")
 
 
 def _many(column: pd.Series) -> bool:
@@ -72,7 +68,7 @@ def _many(column: pd.Series) -> bool:
 
 def _headed_role(column: pd.Series) -> Proposal | None:
     name = str(column.name)
-    if says(name, "case id", "patient id"):
+    if says(name, *SURE_IDS):
         return "patient", _IDS
     if says(name, "scan id", "person", "record number", "any id") and _many(column):
         return "patient", _IDS
@@ -83,21 +79,17 @@ def _text_role(column: pd.Series) -> Proposal | None:
     counts, name = column.value_counts().loc[lambda counts: counts > 0], str(column.name)
     if proposal := _headed_role(column):
         return proposal
-    named = np.mean([is_name(cell) for cell in counts.index[:200]]) >= 0.9 and not says(name, "thing")
-    if named and (
-        len(counts) > 5 or counts.index.str.contains("[,^]").all() or re.search("name|person", fold(name))
-    ):
+    names = np.mean([is_name(cell) for cell in counts.index[:200]]) >= 0.9 and not says(name, "thing")
+    if names and (len(counts) > 5 or counts.index.str.contains("[,^]").all() or "name" in fold(name)):
         return "patient" if _many(column) else "ignore", "They seem to hold names (--keep overrides)"
-    coded = counts.index.str.fullmatch(r"[\w.\-]*\d[\w.\-]*").mean() >= 0.9
-    common = counts[counts > 1]
-    if (
-        2 * common.sum() < counts.sum()
-        or len(common) > 100
-        or (coded and len(counts) > max(20, counts.sum() / 6))
-    ):
-        identifying = coded or (counts.max() > 1 and 2 * counts.sum() > len(column) and _many(column))
-        return ("patient", _IDS) if identifying else ("ignore", "They hold free text (--keep overrides)")
-    return None
+    common, rows = counts[counts > 1], counts.sum()
+    coded = counts.index.str.fullmatch(r"[\w.\-]*\d[\w.\-]*").mean() >= 0.9 and not says(name, "thing")
+    if coded and len(counts) > max(20, rows / 6) and counts.max() <= max(5, rows / 8):
+        return "patient", _IDS
+    if 2 * common.sum() >= rows and len(common) <= 100:
+        return None
+    repeats = len(common) and 2 * rows > len(column) and counts.max() <= rows / 8 and _many(column)
+    return ("patient", _REPEATS) if repeats else ("ignore", "They hold free text (--keep overrides)")
 
 
 def _number_role(name: str, values: Values, sheet: Sheet) -> Proposal | None:
@@ -138,16 +130,15 @@ def _tells_birth(values: Values, sheet: Sheet) -> bool:
     years = values if np.nanmax(values) < 2100 else 1900 + values / 365.25
     if not (np.nanmin(years) >= 1900 and np.nanmax(years) < 2100):
         return False
-    age = next(
-        (name for name in sheet.columns if re.match(r"(?i)(clin_)?(age|alter|年龄)(?![a-z])", name)), None
-    )
-    if age is None:
+    ages = [name for name in sheet.columns if re.match(r"(?i)(clin_)?(age|alter|年龄)(?![a-z])", name)]
+    if not ages:
         return years is values and bool(np.nanmedian(years) < 1975)
-    return bool(pd.Series(years + sheet.numbers(age)[0]).std() < pd.Series(sheet.numbers(age)[0]).std() / 2)
+    age = pd.Series(sheet.numbers(ages[0])[0])
+    return bool((years + age).std() < age.std() / 2)
 
 
-def _codes(sheet: Sheet, name: str, values: Values, words: bool) -> grouping.Codes:
-    return pd.factorize(grouping.patient_keys(sheet.cells(name)) if words else values, sort=True)[0]
+def _codes(sheet: Sheet, name: str) -> grouping.Codes:
+    return pd.factorize(grouping.patient_keys(sheet.cells(name)), sort=True)[0]
 
 
 def _choose_id(sheet: Sheet) -> None:
@@ -155,57 +146,55 @@ def _choose_id(sheet: Sheet) -> None:
     proposed = [name for name in sheet.named("patient") if sheet.columns[name].reason in (_IDS, "--group")]
     ranked = [name for kind in (*IDS, "counter") for name in proposed if says(name, kind)]
     if ranked and not sheet.one("id"):
-        name = min(
-            ranked, key=lambda name: fold(name) == "id" and any(fold(n).startswith("case") for n in ranked)
-        )
-        sheet.set(name, role="id", reason="It is headed like an ID")
+        sheet.set(ranked[0], role="id", reason="It is headed like an ID")
 
 
-def _choose_date(sheet: Sheet, dates: list[str]) -> None:
-    visits = dates if len(dates) == 1 else [name for name in dates if says(name, "visit")]
-    if len(visits) == 1 and not sheet.one("date"):
-        sheet.set(visits[0], role="date", reason="It holds the day of each visit")
+def visit_columns(sheet: Sheet) -> list[str]:
+    """The unused columns of dates that may be those of visits."""
+    dates = [name for name in sheet.named("ignore") if sheet.columns[name].reason.startswith(_DATES)]
+    return [name for name in dates if not says(name, "other day")]
+
+
+def _choose_date(sheet: Sheet) -> None:
+    dates = [] if sheet.one("date") else visit_columns(sheet)
+    scans, visits = ([name for name in dates if says(name, kind)] for kind in ("scan date", "visit"))
+    if len(likeliest := scans or visits or dates) == 1:
+        sheet.set(likeliest[0], role="date", reason="They hold the day of each visit")
+
+
+def _patient_links(sheet: Sheet) -> list[grouping.Codes]:
+    """The codes of the patient columns. A proposed one that cuts across the others loses its role."""
+    codes = {name: _codes(sheet, name) for name in sheet.named("id", "patient")}
+    doubtful = [
+        name for name in codes if "(--keep" in sheet.columns[name].reason and not says(name, *SURE_IDS)
+    ]
+    links = [codes[name] for name in codes if name not in doubtful]
+    for name in sorted(doubtful, key=lambda name: -codes[name].max(initial=0)):
+        if grouping.crosses(len(sheet.frame), links, codes[name]):
+            sheet.set(name, role="ignore")
+        else:
+            links.append(codes[name])
+    return links
 
 
 def _find_patients(sheet: Sheet, candidates: dict[str, grouping.Codes]) -> None:
-    """Group rows by a column that repeats as patients do, unless it cuts across the patients known."""
-    keys = {name: _codes(sheet, name, np.empty(0), True) for name in sheet.named("id", "patient")}
-    doubtful = [
-        n for n in keys if "(--keep" in sheet.columns[n].reason and not says(n, "case id", "patient id")
-    ]
-    links, count = [codes for name, codes in keys.items() if name not in doubtful], len(sheet.frame)
-    for name in sorted(doubtful, key=lambda name: -keys[name].max(initial=0)):
-        if grouping.crosses(count, links, keys[name]):
-            sheet.set(name, role="ignore")
-        else:
-            links.append(keys[name])
-    if not candidates or len(np.unique(grouping.connect(count, links))) < 0.9 * count:
-        return
-    ranks = {
-        name: _ranks(sheet, name)
-        for name in sheet.named("label") + sheet.named("", "predictor")[:_CANDIDATES]
-    }
-    found = [
-        n
-        for n, codes in candidates.items()
-        if grouping.repeats_as_patients(
-            codes, [ranks[o] for o in ranks if o != n], numeric=sheet.numbers(n)[1] is None
-        )
-    ]
-    for name in sorted(found, key=lambda name: (not _identifies(sheet, name), -candidates[name].max()))[:1]:
-        if _identifies(sheet, name):
-            sheet.set_aside(name, _REPEATS, "patient")
-        else:
-            sheet.set(name, same_fold=True)
+    """Group rows by the likeliest column that repeats as patients do. A measurement stays a predictor."""
+    others = [*sheet.named("label"), *sheet.named("", "predictor")[:_CANDIDATES]] if candidates else []
+    ranks = {name: _ranks(sheet, name) for name in others}
+    for name in sorted(candidates, key=lambda name: (not _identifies(sheet, name), -candidates[name].max())):
+        rest, numeric = [ranks[other] for other in ranks if other != name], sheet.numbers(name)[1] is None
+        if grouping.repeats_as_patients(candidates[name], rest, numeric=numeric):
+            if _identifies(sheet, name):
+                sheet.set_aside(name, _REPEATS, "patient")
+            else:
+                sheet.set(name, same_fold=True)
+            return
 
 
 def _ranks(sheet: Sheet, name: str) -> Values:
     values, cells = sheet.numbers(name)
-    return (
-        pd.Series(values if cells is None else pd.factorize(sheet.frame[name], sort=True)[0])
-        .rank(pct=True)
-        .to_numpy()
-    )
+    ordered = values if cells is None else pd.factorize(sheet.frame[name], sort=True)[0]
+    return pd.Series(ordered).rank(pct=True).to_numpy()
 
 
 def _identifies(sheet: Sheet, name: str) -> bool:
@@ -214,11 +203,9 @@ def _identifies(sheet: Sheet, name: str) -> bool:
     if says(name, "thing", "demographic", "duration"):
         return False
     if np.isnan(values).mean() > 0.5:
-        codes = [
-            re.search(r"\d", cell) or (cell.istitle() and not says(cell, "thing"))
-            for cell in map(str, distinct)
-        ]
-        return bool(np.mean([*map(bool, codes)]) >= 0.9)
+        texts = pd.Series(distinct, dtype=str)
+        surnames = texts.str.istitle() & (texts.map(lambda text: says(text, "thing")) == "")
+        return bool((texts.str.contains(r"\d") | surnames).mean() >= 0.9)
     low, high = np.nanmin(values), np.nanmax(values)
     running = high - low < 1.5 * len(distinct) and (low in (0, 1, 100, 101) or low >= 1000)
     return bool(not np.nansum(values % 1) and np.nansum(values % 10) and (running or low >= 10_000))

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lungfeat.errors import TableError
 from lungfeat.options.data import WINDOW_DAYS, DataOptions
-from lungfeat.tables import joining
-from lungfeat.tables.categories import read_categories
 from lungfeat.tables.cells import off_scale, read_values, refuse
 from lungfeat.tables.names import listing, nearest
 from lungfeat.tables.numbers import Values
 from lungfeat.tables.reader import Table
 from lungfeat.tables.roles import propose_roles
-from lungfeat.tables.run import RunTables, SideBySide, identities
-from lungfeat.tables.sheet import Sheet, open_sheet
-from lungfeat.tables.variables import OTHER, Variable
+from lungfeat.tables.run import RunTables, SideBySide
+from lungfeat.tables.sheet import Sheet
+from lungfeat.tables.stated import open_sheet
+from lungfeat.tables.variables import Variable
 
 __all__ = ["NewRows", "Schema", "Variable"]
 
-logger = logging.getLogger(__name__)
-
-UNKNOWN_SITE = "(not stated)"
+OFF_SCALE = "seems to be in another unit than the training values"
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,12 +131,9 @@ class Schema:
         if absent := [each.name for each in self.variables if each.name not in sheet.columns]:
             spare = [name for name in sheet.columns if name not in self.columns]
             hints = [f"For {name}: {hint}" for name in absent[:5] if (hint := nearest(name, spare))]
-            advice = (
-                "Rename them, or give their other_headings in --columns. "
-                "Cells may be empty where a value is not known."
-            )
             raise TableError(
-                " ".join([f"The table lacks the model's columns {listing(absent, 20)}.", *hints, advice])
+                f"The table lacks the model's columns {listing(absent, 20)}. Rename or add them, with empty cells "
+                f"where a value is not known, or give other_headings in --columns. {' '.join(hints)}".strip()
             )
         if sheet.frame.empty:
             raise TableError("The table has a header but no rows.")
@@ -150,33 +143,23 @@ class Schema:
 
     def scans(self, run: RunTables | None) -> RunTables | None:
         """The run as this model sees it."""
-        if run is None and self.run_columns:
+        if not self.run_columns:
+            return None
+        if run is None:
             raise TableError("This model needs CT features. Give it scans, or the run folder made from them.")
-        return (
-            None
-            if run is None or not self.run_columns
-            else SideBySide(run, self.regions)
-            if self.regions
-            else run
-        )
+        return SideBySide(run, self.regions) if self.regions else run
 
     def read(self, sheet: Sheet) -> list[Values]:
         """Each predictor's values. Those far outside the training range are faults, like unreadable cells."""
-        columns = [read_values(sheet, variable.name) for variable in self.variables]
-        for variable, values in zip(self.variables, columns, strict=True):
-            if (
-                variable.range
-                and variable.name not in sheet.faults
-                and (far := off_scale(values, *variable.range)).any()
-            ):
-                span = " to ".join(f"{end:g}" for end in variable.range) + f" {variable.unit}".rstrip()
-                problem = f"seems to be in another unit than the training values, {span}"
-                refuse(sheet, variable.name, np.where(far, problem, ""), "a model trained on such values")
-        return columns
+        columns = {variable.name: read_values(sheet, variable.name) for variable in self.variables}
+        for name, values in columns.items():
+            span, unit = sheet.columns[name].range, sheet.columns[name].unit
+            if span and (far := off_scale(values, *span)).any():
+                problem = f"{OFF_SCALE}, {span[0]:g} to {span[1]:g} {unit}".rstrip()
+                refuse(sheet, name, np.where(far, problem, ""), f'--keep "{name}" if the values are right')
+        return list(columns.values())
 
-    def matrix(
-        self, columns: Sequence[Values], run: RunTables | None, case_ids: Sequence[object]
-    ) -> pd.DataFrame:
+    def matrix(self, columns: Sequence[Values], run: RunTables | None, case_ids: ArrayLike) -> pd.DataFrame:
         """X, which is NaN where a row has no scan."""
         parts = [variable.encode(values) for variable, values in zip(self.variables, columns, strict=True)]
         blocks = {} if run is None else run.blocks()
@@ -188,73 +171,3 @@ class Schema:
             values = blocks[name][features].reindex(case_ids).to_numpy(np.float64).T
             parts.append(np.where(np.isfinite(values), values, np.nan))
         return pd.DataFrame(np.ascontiguousarray(np.concatenate(parts).T), columns=self.features, copy=False)
-
-    def prepare(
-        self, table: Table | None, run: RunTables | None = None, options: DataOptions | None = None
-    ) -> NewRows:
-        """Read new patients. Columns may come in any order and letter case; others are ignored."""
-        options, run = options or DataOptions(), self.scans(run)
-        if table is None and run is not None and not self.variables:
-            rows, id_column = pd.DataFrame(columns=["id", "problem", "warning", "case_id"]), "case_id"
-            columns = []
-        else:
-            sheet = self.open(table, options)
-            rows, columns = self._table_rows(sheet, run, options)
-            id_column = str(joining.shown_ids(sheet).name)
-        if run is not None:
-            lone = identities(run).drop(rows["case_id"].dropna().unique())
-            lone = lone[["case_id", "problem"]].assign(id=lone["case_id"], warning="")
-            rows = pd.concat(
-                [rows, lone.assign(problem=joining.NO_ROW) if self.variables else lone], ignore_index=True
-            )
-            columns = [np.append(values, np.full(len(lone), np.nan)) for values in columns]
-        ids, problems, warnings = (rows[name].to_numpy(object) for name in ("id", "problem", "warning"))
-        site = rows["site"].fillna(UNKNOWN_SITE).to_numpy(object) if "site" in rows else None
-        cases = None if run is None else run.cases.reindex(rows["case_id"])
-        return NewRows(
-            self.matrix(columns, run, rows["case_id"]), ids, id_column, problems, warnings, site, cases
-        )
-
-    def _table_rows(
-        self, sheet: Sheet, run: RunTables | None, options: DataOptions
-    ) -> tuple[pd.DataFrame, list[Values]]:
-        columns, names = self.read(sheet), [variable.name for variable in self.variables]
-        rows = pd.DataFrame(
-            {"id": joining.shown_ids(sheet), "problem": "", "warning": "", "case_id": None},
-            sheet.frame.index,
-            dtype=object,
-        )
-        for name, faults in sheet.faults.items():
-            if len(faults) == sheet.frame[name].count() and (len(faults) > 1 or len(rows) == 1):
-                raise TableError(sheet.questions[name])
-            rows.loc[faults.index, "problem"] += "; " + faults
-        for variable, values in zip(self.variables, columns, strict=True):
-            if self.complete:
-                levels = "" if variable.levels is None else f" ({', '.join(variable.levels)})"
-                rows.loc[~(values >= 0), "problem"] += f"; no valid {variable.name}{levels}"
-            elif (
-                variable.levels is not None and (new := (values < 0) | (variable.show(values) == OTHER)).any()
-            ):
-                rows.loc[new, "warning"] += f"; new category in {variable.name}"
-            elif np.isnan(values).all():
-                sheet.remark("Empty, so filled with typical training values", variable.name)
-        if run is None:
-            blank = [
-                np.isnan(values) | sheet.frame[name].isna()
-                for name, values in zip(names, columns, strict=True)
-            ]
-            rows.loc[np.all(blank, axis=0), "problem"] = "Every predictor is missing"
-        else:
-            rows["case_id"], problems = joining.join(
-                sheet, run, self.window if options.window is None else options.window
-            )
-            rows["problem"] = rows["problem"].mask(problems != "", problems)
-        for sentence in sheet.sentences():
-            logger.warning("%s", sentence)
-        rows = rows.assign(**{name: rows[name].str.removeprefix("; ") for name in ("problem", "warning")})
-        return rows.assign(site=site_names(sheet)) if sheet.one("site") else rows, columns
-
-
-def site_names(sheet: Sheet) -> NDArray[np.object_]:
-    codes, levels = read_categories(sheet.cells(str(sheet.one("site"))))
-    return np.array([*levels, UNKNOWN_SITE], dtype=object)[codes]

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from lungfeat.errors import TableError
+from lungfeat.model.rows import read_rows
 from tests.realdata import data_file
 from tests.tables.cohort import build, clinic, with_cells
 
@@ -103,7 +104,7 @@ def test_ticks_full_stops_infinities_and_day_counts():
     assert list(dataset.X.columns) == [*FEATURES, "cough", "wheeze"] and np.isnan(dataset.X["fev1"][0])
     assert dataset.X["sex=male"].notna().all() and list(dataset.X["wheeze"][:2]) == [1, 0]
     new = with_cells(table, "cough", ["X", None, "yes", "no"])
-    assert list(dataset.schema.prepare(new).X["cough"][:4]) == [1, 0, 1, 0]
+    assert list(read_rows(dataset.schema, new).X["cough"][:4]) == [1, 0, 1, 0]
 
 
 NAMES = [f"Zz{a}{b} Quux" for a in "abcdefghij" for b in "abcdefgh"]
@@ -137,7 +138,7 @@ def test_personal_columns_reach_nothing(heading, caplog):
         dataset.dictionary.to_csv(),
         caplog.text,
     ]
-    outputs += [*dataset.ids, *dataset.schema.prepare(table).ids]
+    outputs += [*dataset.ids, *read_rows(dataset.schema, table).ids]
     assert not any(secret in " ".join(outputs) for secret in ("Quux", "195", "77700"))
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import lungfeat
 from lungfeat.errors import LungfeatError, TableError
+from lungfeat.model.rows import read_rows
 from lungfeat.options.data import DataOptions
 from lungfeat.tables.dataset import build_dataset, build_labelled
 from tests.tables.cohort import build, clinic, with_cells
@@ -59,7 +60,7 @@ def test_an_edited_dictionary_is_obeyed_exactly():
     assert "source" in dataset.X and "age" not in dataset.X and list(dataset.y) == list(table["copd"] == "no")
     assert (schema.caption("code=3"), schema.caption("fev1")) == ("Dust: heavy", "FEV1 (L)")
     assert (schema.class_names, schema.columns["male"].level_names) == (("ill", "well"), ("woman", "man"))
-    assert schema.prepare(table.rename(columns={"fev1": "vems"})).X.equals(dataset.X)
+    assert read_rows(schema, table.rename(columns={"fev1": "vems"})).X.equals(dataset.X)
     assert not any("with the label" in sentence for sentence in dataset.screens)
     assert "age" in obeyed(table, dictionary, keep="age").X
 

@@ -6,9 +6,10 @@ import pytest
 
 from lungfeat.errors import TableError
 from lungfeat.identifiers import patient_key
+from lungfeat.model.rows import read_rows
 from lungfeat.options.data import DataOptions
 from lungfeat.tables.dataset import build_test_dataset
-from tests.tables.cohort import Scans, build, clinic
+from tests.tables.cohort import Scans, build, clinic, with_cells
 
 WHO = np.repeat(np.arange(40), 3)
 NUMBERS = np.random.default_rng(0).choice(np.arange(10_000, 30_000), 40, replace=False)[WHO]
@@ -110,7 +111,16 @@ def test_a_visit_gets_its_patients_nearest_scan_within_the_window(patients):
     assert dataset.flow["No scan within 180 days (--window)"] == 40
     assert list(dataset.first_visits[:2]) == [1, 3] and list(dataset.take([1, 0]).first_visits) == [0]
     assert list(build(table, run, window=2000).cases.index[:3]) == ["c2", "c1", "c0"]
-    assert list(dataset.schema.prepare(table, run).X["volume"].fillna(-1)[:3]) == [2, -1, 0]
+    assert list(read_rows(dataset.schema, table, run).X["volume"].fillna(-1)[:3]) == [2, -1, 0]
+
+
+def test_of_several_dates_the_visits_must_be_named():
+    run = scans(patient=CODES, scan_date=["2015-03-01", "2023-01-01", "2023-06-01"] * 40)
+    table = clinic(120).assign(ID=CODES, seen=run.facts["scan_date"], phoned="2020-01-01")
+    with pytest.raises(TableError, match="--date which of seen, phoned"):
+        build(table, run)
+    dataset = build(with_cells(table, "seen", [None]), run, date="seen")
+    assert list(dataset.cases.index) == run.ids[1:] and dataset.flow["A visit without a date"] == 1
 
 
 def test_without_a_date_no_scan_of_several_is_chosen():
@@ -123,7 +133,7 @@ def test_the_regions_of_a_scan_stand_side_by_side_or_have_a_row_each():
     run = scans(scan_id=CODES, scan_key=CODES, region=["", "GTV", "ring"] * 40)
     wide = build(table := clinic(40).assign(ID=CODES[::3]), run)
     assert list(wide.X.loc[1, ["volume", "volume@GTV", "volume@ring"]]) == [3, 4, 5] and wide.left_out.empty
-    assert wide.schema.prepare(table, run).X.equals(wide.X)
+    assert read_rows(wide.schema, table, run).X.equals(wide.X)
     for rows in ({"ID": run.ids}, {"ID": CODES, "Region": ["lungs", "gtv", "ring"] * 40}):
         long = build(clinic(120).assign(**rows), run)
         assert list(long.X["volume"]) == list(range(120)) and list(long.groups) == list(WHO)

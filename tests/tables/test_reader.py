@@ -190,7 +190,7 @@ def test_columns_are_found_in_any_case_and_spacing():
 
 def numbers(*texts, beside=("1",)):
     column, other = (as_table(pd.DataFrame({"x": list(cells)}))["x"] for cells in (texts, beside))
-    return read_numbers(column, decimal_mark([column, other]))
+    return read_numbers(column, decimal_mark(pd.concat([column, other], axis=1)))
 
 
 @pytest.mark.parametrize(
