@@ -1,19 +1,18 @@
-"""Score a segmenter on patients that it was not trained on: python -m segmentation.evaluate DATA"""
+"""Score a segmenter against clinical contours: python -m segmentation.evaluate DATA"""
 
 from pathlib import Path
 
 import numpy as np
 import typer
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from lungfeat.device import choose_devices
 from lungfeat.io.masks import read_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import LEFT, RIGHT, Scan
 from lungfeat.segmenter.models import load_segmenter
 from lungfeat.segmenter.scores import dice, hd95_mm
-from lungfeat.segmenter.training.examples import UNKNOWN
-from segmentation.data import PATIENTS
+from segmentation.data import CONTOURED, read_contoured
 from segmentation.simulate import SIMULATIONS, Labelled
 
 
@@ -35,26 +34,38 @@ def overlap(found: NDArray[np.uint8], case: Labelled) -> tuple[float, float, flo
     )
 
 
-def evaluate(data: Path, segmenter: str = "resunet", device: str = "auto") -> None:
-    """Print Dice and HD95 as a Markdown table."""
-    model, chosen = load_segmenter(segmenter), choose_devices(device)[0]
+def far_air_ml(found: NDArray[np.uint8], case: Labelled) -> float:
+    """The air in the mask that lies over 10 mm from the labels. Solid tissue there may be a lesion."""
+    lungs = case.labels > 0
+    outline = lungs & ~(
+        np.roll(lungs, 1, 1) & np.roll(lungs, -1, 1) & np.roll(lungs, 1, 0) & np.roll(lungs, -1, 0)
+    )
+    beyond = np.argwhere((found > 0) & ~lungs & (case.hu < -500)) * case.spacing_mm
+    distances_mm = KDTree(np.argwhere(outline) * case.spacing_mm).query(beyond)[0]
+    return float(np.count_nonzero(distances_mm > 10) * np.prod(case.spacing_mm) / 1000)
+
+
+def evaluate(data: Path, segmenter: str = "resunet", device: str = "auto", simulate: bool = True) -> None:
+    """Print Dice, HD95 and the air far from the contours as a Markdown table."""
+    model = load_segmenter(segmenter)
 
     def row(name: str, case: Labelled) -> None:
-        found = model.segment(case.scan, chosen).mask.labels * case.scored
+        found = model.segment(case.scan, device).mask.labels * case.scored
         truth, spacing = case.labels * case.scored, np.array(case.spacing_mm)
         cells = [f"{score:.4f}" for score in overlap(found, case)]
         cells += [f"{hd95_mm(found == side, truth == side, spacing):.1f}" for side in (RIGHT, LEFT)]
+        cells.append(f"{far_air_ml(found, case):.1f}")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
-    print("| Scan | Dice | Right | Left | HD95 right, mm | HD95 left, mm |\n|---|---|---|---|---|---|")
-    for patient in PATIENTS:
-        if patient.held_out:
-            scan = patient.scans(data)[0]
-            labels = patient.labels(scan)
-            row(patient.name, _labelled(scan, labels, scored=labels != UNKNOWN))
+    print(
+        "| Scan | Dice | Right | Left | HD95 right, mm | HD95 left, mm | Far air, mL |\n" + "|---" * 7 + "|"
+    )
+    for name in CONTOURED:
+        scan, contours = read_contoured(data / "contoured" / name)
+        row(name, _labelled(scan, contours, scored=np.ones(contours.shape, bool)))
     clean = contoured_case(data / "lung1-001")
     row("lung1-001", clean)
-    for simulation in SIMULATIONS:
+    for simulation in SIMULATIONS if simulate else ():
         row(
             f"lung1-001, {simulation.__name__.replace('_', ' ')}", simulation(clean, np.random.default_rng(0))
         )

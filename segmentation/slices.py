@@ -38,7 +38,7 @@ DOUBTFUL = {
 
 
 @dataclass(frozen=True)
-class Slice:
+class LoneSlice:
     path: Path
     held_out: bool
 
@@ -58,7 +58,7 @@ class Slice:
         return labels
 
 
-def list_slices(data: Path) -> list[Slice]:
+def list_slices(data: Path) -> list[LoneSlice]:
     patients = {}
     for table in sorted(data.glob("slices/*/slices.csv")):
         with table.open(newline="") as file:
@@ -66,4 +66,4 @@ def list_slices(data: Path) -> list[Slice]:
                 table.with_name(f"{row['slice']}.nii"): row["patient"] for row in csv.DictReader(file)
             }
     held_out = sorted(set(patients.values()))[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
-    return [Slice(path, patient in held_out) for path, patient in patients.items()]
+    return [LoneSlice(path, patient in held_out) for path, patient in patients.items()]

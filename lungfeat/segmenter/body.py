@@ -30,7 +30,8 @@ def without_padding(hu: Tensor) -> Tensor:
 
     in_batches(step, len(padded), hu.device, cpu_batch=4)
     before, after = _thinned(hu)[0], _thinned(cleared)[0]
-    holds_body = _solid(after).sum() >= SMALLEST_BODY_SHARE * (before == after).sum()
+    measured_tissue = _solid(after) & (after != after.roll(1, 2))
+    holds_body = measured_tissue.sum() >= SMALLEST_BODY_SHARE * (before == after).sum()
     return cleared if holds_body else hu
 
 

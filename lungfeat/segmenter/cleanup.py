@@ -15,7 +15,6 @@ LARGEST_FLAT_HOLE = 63  # pixels; a single slice has no cavities, so its small h
 MAIN_PIECE_SHARE = 0.1  # a tumour can cut a lung in two, so more than its largest piece is kept
 SMALLEST_LUNG_SHARE = 0.005  # of both lungs; less than this is what remains after a pneumonectomy
 FARTHEST_PIECE_MM = 30  # above or below the largest piece
-GAS_WALL_PIXELS = 3
 
 Labels = NDArray[np.uint8]
 Slices = tuple[slice, ...]
@@ -93,8 +92,8 @@ def _without_foreign_air(labels: Labels, hu: NDArray, spacing_mm: NDArray) -> La
     gas = foreign_air(hu, labels, spacing_mm.prod() / 1000)
     if not gas.any():
         return labels
-    width = 2 * GAS_WALL_PIXELS + 1
-    wall = ndimage.maximum_filter(gas, (1, width, width)) & (hu >= WALL_ABOVE_HU)
+    lung_air = (labels > 0) & (hu < WALL_ABOVE_HU) & ~gas
+    wall = ndimage.maximum_filter(gas, (1, 5, 5)) & ~ndimage.maximum_filter(lung_air, (1, 3, 3))
     return labels * ~(gas | wall)
 
 

@@ -32,7 +32,7 @@ def without_vessels_and_lesions(scan, labels):
 def measure(convention, folder):
     def labelled(name):
         scan = read_scan(ct_folder("train") / f"{name}.nii")
-        return scan, Mask(convention(scan, load_segmenter().segment(scan, CPU).mask.labels))
+        return scan, Mask(convention(scan, load_segmenter().segment(scan, CPU).mask.labels), "sides")
 
     rows = ["Image,Mask"]
     for name in TRAINING:
