@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint wheel
+.PHONY: demo test lint wheel docs
 
 demo: .venv/base
 	$(BIN)/lungfeat demo
@@ -18,6 +18,9 @@ lint: .venv/dev
 
 wheel: .venv/dev
 	$(BIN)/python .ci/check_wheel.py
+
+docs: .venv/dev
+	$(BIN)/python docs/build_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -28,7 +28,7 @@ class Characteristic:
 def outcome_groups(dataset: Dataset) -> pd.Categorical:
     """Each row's class, grade or event; for a measurement, the third that it lies in."""
     if dataset.outcome == "continuous":
-        cuts = np.unique(np.quantile(dataset.y, [1 / 3, 2 / 3]))
+        cuts = np.unique([float(f"{cut:.4g}") for cut in np.quantile(dataset.y, [1 / 3, 2 / 3])])
         names = [f"Up to {cuts[0]:g}", *(f"{a:g} to {b:g}" for a, b in pairwise(cuts))]
         return pd.Categorical.from_codes(np.searchsorted(cuts, dataset.y), [*names, f"Over {cuts[-1]:g}"])
     if dataset.outcome == "survival":

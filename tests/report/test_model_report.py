@@ -67,7 +67,7 @@ def test_the_checklist_points_only_to_sections_that_exist(trained):
     for result in (trained("classes"), trained("classes", cv=0)):
         page = html.unescape((result.path / "report.html").read_text(encoding="utf-8"))
         places = pd.read_csv(result.path / "tables/checklist.csv")["Where"].str.split("; ").explode()
-        assert set(places) <= {*re.findall(r">([^<>]+)</h2>", page), "Not done", "Yours to write"}
+        assert set(places) <= {*re.findall(r">([^<>]+)</h2>", page), "Not in this report", "Yours to write"}
         assert "External test" not in set(places)
 
 

@@ -8,7 +8,7 @@ from lungfeat.report.sections import Plot, Section, Table
 
 TRIPOD, CLEAR, METRICS = "TRIPOD+AI", "CLEAR", "METRICS"
 ALL, RADIOMICS = (TRIPOD, CLEAR, METRICS), (CLEAR, METRICS)
-YOURS, NOT_DONE = "Yours to write", "Not done"
+YOURS, NOT_DONE = "Yours to write", "Not in this report"
 
 # Each topic, the checklists that ask for it, and the tables that answer it. Without any, the author must.
 TOPICS = (
@@ -30,7 +30,7 @@ TOPICS = (
     ("Performance and calibration, with uncertainty", ALL, ("metrics", "external_metrics")),
     ("Comparison with simpler and non-radiomic models", RADIOMICS, ("models", "external_models")),
     ("Performance in subgroups", (TRIPOD,), ("subgroups",)),
-    ("External testing, and how its cohort differs", ALL, ("external_cohort",)),
+    ("External testing, and how its cohort differs", ALL, ("external_cohort", "shift")),
     ("The full model, for others to apply", ALL, ("methods",)),
     ("Setting, dates, eligibility and treatments", ALL, ()),
     ("The reference standard, its interval from the scan, and blinding", ALL, ()),

@@ -52,6 +52,7 @@ def _selection(assessment: Assessment) -> list[Item]:
             "In the delivered model": np.where(features["delivered"], "yes", "no"),
         }
     )
+    shown = table.drop(columns="Meaning") if (table["Meaning"] == table["Feature"]).all() else table
     caution = (
         "Correlated features stand in for each other, so a low share does not show that a feature is useless."
     )
@@ -62,7 +63,7 @@ def _selection(assessment: Assessment) -> list[Item]:
     )
     return [
         Plot("selection", _selection_figure(table.head(MOST_BARS)), caution, alt),
-        Table("selection", table, caption, 15),
+        Table("selection", shown, caption, 15),
     ]
 
 

@@ -8,7 +8,7 @@ from lungfeat.learn.thresholds import Threshold
 
 SHORT_NAMES = {"auc": "AUC", "c_index": "C-index", "kappa": "Kappa", "r2": "R²"}
 MEANINGS = {
-    "auc": "How often a positive patient ranks above a negative one. Chance is 0.5",
+    "auc": "How often a positive outranks a negative. Chance is 0.5",
     "pr_auc": "Precision, averaged over thresholds. Chance is the prevalence",
     "sensitivity": "The share of positive patients who are found",
     "specificity": "The share of negative patients who are cleared",
@@ -23,6 +23,13 @@ MEANINGS = {
     "r2": "The share of the variance that is explained",
     "coverage": "0.95 is ideal",
     "observed_expected": "1 is ideal. Below 1, risks are too high on average",
+}
+# The ideal value of each score of calibration, and what predictions are where it is lower, and higher.
+_CALIBRATION = {
+    "calibration_slope": (1, "extreme", "cautious"),
+    "calibration_intercept": (0, "high", "low"),
+    "bias": (0, "low", "high"),
+    "observed_expected": (1, "gloomy", "hopeful"),
 }
 _THRESHOLDS = {
     "youden": "chosen by Youden's index on held-out predictions within the training rows",
@@ -54,16 +61,18 @@ def threshold_phrase(threshold: Threshold, by_fold: bool = False) -> str:
 
 
 def calibration_verdict(scored: Scored) -> str:
-    slope = scored.confidence.loc["calibration_slope"]
-    if np.isnan(slope.low):
-        finding = "Here the slope cannot be estimated."
-    elif slope.high < 1:
-        finding = f"Here it is {with_interval(slope)}: the predictions are too extreme."
-    elif slope.low > 1:
-        finding = f"Here it is {with_interval(slope)}: the predictions are too cautious."
-    else:
-        finding = f"Here it is {with_interval(slope)}, which is not shown to differ from 1."
-    return (
-        "Calibration is whether predictions can be taken at face value, as when 20 of 100 patients with a risk of "
-        f"0.2 have the outcome. Its slope, of the outcome on the prediction, should be 1. {finding}"
+    example = (
+        "patients who are predicted one value have it on average"
+        if scored.outcome.name == "continuous"
+        else "20 of 100 patients with a risk of 0.2 have the outcome"
     )
+    sentences = [f"Calibration is whether predictions can be taken at face value, as when {example}."]
+    for key, title in scored.outcome.labels.items():
+        if (rule := _CALIBRATION.get(key.partition("/")[0])) and not np.isnan(
+            scored.confidence.loc[key, "low"]
+        ):
+            (ideal, below, above), score = rule, scored.confidence.loc[key]
+            finding = below if score.high < ideal else above if score.low > ideal else None
+            verdict = f"so predictions are too {finding}" if finding else f"not shown to differ from {ideal}"
+            sentences.append(f"{title}: {with_interval(score)}, {verdict}.")
+    return " ".join(sentences)
