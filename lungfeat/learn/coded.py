@@ -1,4 +1,4 @@
-"""What the studies' estimators share: checked input, labels as codes, and seeds."""
+"""What the studies' estimators share: checked input, labels as codes, and inner folds."""
 
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lungfeat.learn.folds import Rows, inner_folds
+from lungfeat.learn.forms.base import Form
 from lungfeat.learn.metrics import decide
 
 
@@ -55,6 +56,22 @@ class CodedClassifier(ClassifierMixin, BaseEstimator):
 
     def _probabilities(self, X: NDArray) -> NDArray[np.float64]:
         raise NotImplementedError
+
+
+class StoredClassifier(CodedClassifier):
+    """A classifier that is fitted straight into its stored form."""
+
+    def _form(self, X: NDArray, y: NDArray) -> Form:
+        raise NotImplementedError
+
+    def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
+        self.form_ = self._form(X, y)
+
+    def _probabilities(self, X: NDArray) -> NDArray[np.float64]:
+        return np.minimum(self.form_.apply(X), 1)  # a sum over trees may round to more
+
+    def freeze(self) -> Form:
+        return self.form_
 
 
 def learnable_folds(y: NDArray, groups: NDArray, cv: Any, seed: int | None) -> list[tuple[Rows, Rows]]:

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from lungfeat.learn.coded import CodedClassifier, read_rows, read_training
+from lungfeat.learn.ensembles.forests import Forest
 from lungfeat.learn.fitting import fit_model
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Chain, Columns
@@ -173,7 +173,7 @@ class PointScore(CodedClassifier):
 
     def _by_importance(self, levels: NDArray, sizes: list[int], y: NDArray) -> list[NDArray]:
         levels = mean_filled(levels)
-        default = RandomForestClassifier(
+        default = Forest(
             60, min_samples_leaf=max(1, len(y) // 100), max_features=1, random_state=self.random_state
         )
         self.importances_ = fit_model(

@@ -1,11 +1,13 @@
 """The heart-disease paper: a vote of six selectors, eleven tuned learners, soft voting and stacking."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from lungfeat.errors import LungfeatError
 from lungfeat.evaluation.experiment import LOGISTIC, Experiment
@@ -13,7 +15,7 @@ from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.choice import Arm, BestOf
 from lungfeat.learn.ensembles import Calibrated, FoldStacking, SoftVoting
 from lungfeat.learn.ensembles.fold_models import Preprocessing
-from lungfeat.learn.ensembles.learners import default_learner, variants
+from lungfeat.learn.ensembles.learners import default_learner, tuning_grid, variants
 from lungfeat.learn.sampling import OutlierTrimmer, Rebalance
 from lungfeat.learn.selectors.vote import VOTERS, VoteSelector
 from lungfeat.learn.stage import FusionStage
@@ -84,7 +86,7 @@ class EnsembleStudy(Study):
         learners = {name: self._learner(name) for name in names}
         boosting = default_learner("AdaBoost", self.seed)
         if not self.paper:
-            boosting.set_params(n_estimators=20, learning_rate=0.3)
+            boosting = clone(learners["AdaBoost"][0]).set_params(rounds=20, learning_rate=0.3)
         meta_learner = Calibrated(boosting, random_state=self.seed)
         ensembles = {
             VOTING: SoftVoting({name: learners[name] for name in WEIGHTS}, list(WEIGHTS.values())),
@@ -114,9 +116,8 @@ class EnsembleStudy(Study):
         if experiment.scored:
             scored["before"] = {name: experiment.scored[f"{name}, {BEFORE}"] for name in LEARNERS}
             scored["after"] = {name: experiment.scored[name] for name in (*self.plan.shown, LOGISTIC)}
-        tuned = [
-            (name, _settings(name, fitted.tuned(name), self.seed)) for name in LEARNERS if not self.paper
-        ]
+        grid = tuning_grid(len(self.dataset.y))
+        tuned = [(name, _settings(fitted.tuned(name), grid[name][0])) for name in LEARNERS if not self.paper]
         return EnsembleResults(
             rows.n_outliers,
             {block: _votes(names, selector) for block, names, selector in self.selectors(rows.transformer)},
@@ -144,12 +145,5 @@ def _votes(names: pd.Index, selector: VoteSelector) -> pd.DataFrame:
     return votes.sort_values(["Total", "Mean rank"], ascending=[False, True]).reset_index(names="Column")
 
 
-def _settings(name: str, learner: Any, seed: int) -> str:
-    """Those that differ from the library's defaults."""
-    defaults = default_learner(name, seed).get_params()
-    changed = [
-        f"{key.removeprefix('estimator__')}={value}"
-        for key, value in learner.get_params().items()
-        if key != "estimator" and repr(value) != repr(defaults.get(key))
-    ]
-    return ", ".join(changed) or "defaults"
+def _settings(learner: Any, tuned: Iterable[str]) -> str:
+    return ", ".join(f"{key.removeprefix('estimator__')}={learner.get_params()[key]}" for key in tuned)

@@ -19,6 +19,7 @@ from lungfeat.evaluation.scored import Difference, Scored
 from lungfeat.learn.choice import Arm, BestOf, Splits
 from lungfeat.learn.ensembles import ConvNet
 from lungfeat.learn.ensembles.fold_models import Preprocessing
+from lungfeat.learn.ensembles.forests import Forest
 from lungfeat.learn.ensembles.learners import default_learner
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.calibration import Recalibration
@@ -177,7 +178,7 @@ class RiskScoreStudy(Study):
             "min_samples_split": sorted({max(2, len(self.dataset.y) // share) for share in (200, 50, 20)}),
         }
         trials = ParameterSampler(space, 8 if self.paper else 4, random_state=self.seed)
-        return [default_learner("RF", self.seed).set_params(**settings) for settings in trials]
+        return [Forest(**settings, random_state=self.seed) for settings in trials]
 
     def details(self, experiment: Experiment, fitted: BestOfWithPoints) -> RiskScoreResults:
         score = fitted.model(CARD)

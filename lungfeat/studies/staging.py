@@ -1,6 +1,6 @@
 """Staging from blood tests: resampling, six classifiers, and three ways to select columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,13 +14,16 @@ from lungfeat.evaluation.scored import Difference, Scored
 from lungfeat.learn.choice import Arm, BestOf
 from lungfeat.learn.ensembles import ForestAdaBoost, SoftVoting, SwarmSVM
 from lungfeat.learn.ensembles.fold_models import Preprocessing
+from lungfeat.learn.ensembles.forests import Forest
 from lungfeat.learn.ensembles.learners import default_learner
+from lungfeat.learn.reuse import reusing_fits
 from lungfeat.learn.sampling import Rebalance
 from lungfeat.learn.scaling import varying
 from lungfeat.learn.selectors import CorrelationSelector, ImportanceSelector, IntegratedSelector
 from lungfeat.learn.selectors.importance import WEIGHTINGS
 from lungfeat.learn.stage import FusionStage
 from lungfeat.options.studies import StagingOptions
+from lungfeat.options.training import Design
 from lungfeat.studies.methods import substitutions
 from lungfeat.studies.study import DELIVERED, Plan, Study, score_table, suffixed
 from lungfeat.tables.dataset import Dataset
@@ -56,6 +59,7 @@ class StagingResults:
     selectors: dict[str, list[tuple[str, pd.Index, Any]]]  # by selection
     kruskal_wallis: pd.DataFrame
     scores: StagingScores | None
+    side_scored: dict[str, Scored]
 
 
 class StagingStudy(Study):
@@ -71,21 +75,23 @@ class StagingStudy(Study):
             raise LungfeatError(f"{given[0]} is for the paper's selectors. Leave out it or --selector.")
         if self.options.each_subset and not self.settings.design.evaluates:
             raise LungfeatError("--each-subset compares held-out scores. Leave out it or --cv 0.")
-        voting = self._selected if self.selection_options else NONE
-        arms = {
-            name: self._arm(
-                QUICK if name in RATIOS and not self.paper else MODELS, name, stage, name == voting
-            )
+        quick = MODELS if self.paper else QUICK
+        side = {
+            name: self._arm(quick if name in RATIOS else MODELS, name, stage)
             for name, stage in self._stages.items()
         }
         other = self._arm(MODELS, self._other_oversampler, self._stages[NONE])
+        if self.selection_options:
+            arms = [self._arm((*MODELS, "LR"), self._selected, self._stages[self._selected], votes=True)]
+        else:
+            arms = [self._arm(("RF", "SVM", "LR"), NONE, self._stages[NONE], votes=True), side[INTEGRATED]]
         own = f"RF-AdaBoost, {self._selected}"
-        unselected = [*other.names, *(() if self._selected == NONE else arms[NONE].names)]
-        shown = [*dict.fromkeys([own, *VOTES, *(f"{name}, {self._selected}" for name in MODELS)])]
+        unselected = [*other.names, *(() if self._selected == NONE else side[NONE].names)]
+        shown = [*dict.fromkeys([own, *VOTES, *side[self._selected].names])]
         metric = (
             "macro_f1" if len(self.dataset.classes) > 2 else "auc"
-        )  # two classes get a cut-off afterwards
-        return Plan([arms.pop(voting), *arms.values(), other], [VOTE, own], own, shown, unselected, metric)
+        )  # two classes get a threshold afterwards
+        return Plan(arms, [VOTE, own], own, shown, unselected, metric, [*side.values(), other])
 
     @property
     def _selected(self) -> str:
@@ -126,11 +132,12 @@ class StagingStudy(Study):
             return ForestAdaBoost(random_state=self.seed)
         if name == "SVM-PSO":
             return SwarmSVM(*((12, 8) if self.paper else (6, 4)), random_state=self.seed)
-        learner = default_learner(name, self.seed)
-        return learner.set_params(n_estimators=50) if name == "RF" and not self.paper else learner
+        if name == "RF":
+            return Forest(100 if self.paper else 50, random_state=self.seed)
+        return default_learner(name, self.seed)
 
     def _arm(self, models: tuple[str, ...], name: str, stage: FusionStage, votes: bool = False) -> Arm:
-        learners = {model: self._learner(model) for model in (*models, *(["LR"] if votes else []))}
+        learners = {model: self._learner(model) for model in models}
         ensembles = {
             vote: SoftVoting(suffixed({member: learners[member] for member in members}, name))
             for vote, members in VOTES.items()
@@ -140,12 +147,21 @@ class StagingStudy(Study):
         return Arm(suffixed(learners, name), Preprocessing(None, stage, sampler), ensembles, refit=True)
 
     def details(self, experiment: Experiment, fitted: BestOf) -> StagingResults:
-        described = [name for name in (IMPORTANCE, CORRELATION, INTEGRATED) if name in self._stages]
-        selectors = {name: self.selectors(fitted.folds(f"RF, {name}")[0].transformer) for name in described}
+        with reusing_fits():
+            selectors = {
+                name: self.selectors(
+                    self.preprocessed(experiment, Preprocessing(transformer=stage)).transformer
+                )
+                for name, stage in self._stages.items()
+                if name in (IMPORTANCE, CORRELATION, INTEGRATED)
+            }
         sets = [
             set(names[own]) for _, names, selector in selectors.get(CORRELATION, ()) for own in selector.sets_
         ]
-        findings = [fitted.findings(), *(experiment.delivered.findings if experiment.delivered else ())]
+        findings, side = [fitted.findings()], {}
+        if experiment.delivered is not None:
+            side = self.side_experiment(self.plan.side, experiment, self._side_design)
+            findings += [*experiment.delivered.findings, *side.pop(DELIVERED).findings]
         patients = self.dataset.take(self.dataset.first_visits)
         return StagingResults(
             patients,
@@ -153,17 +169,21 @@ class StagingStudy(Study):
             substitutions([pair for found in findings for pair in found["oversampling"]], "its"),
             selectors,
             kruskal_wallis(patients),
-            self._scores(experiment, sets) if experiment.scored else None,
+            self._scores(experiment, side, sets) if side else None,
+            side,
         )
 
-    def _scores(self, experiment: Experiment, sets: list[set[str]]) -> StagingScores:
+    @property
+    def _side_design(self) -> Design:
+        """The grid of about seventy models gets one repeat, as in the paper, unless the user gives a number."""
+        return replace(self.settings.design, repeats=self.settings.design.repeats or 1)
+
+    def _scores(self, experiment: Experiment, side: dict[str, Scored], sets: list[set[str]]) -> StagingScores:
         scored = experiment.scored
         arms = {self.options.oversampler.upper(): NONE, self._other_oversampler: self._other_oversampler}
-        oversampled = {
-            f"{m}, {method}": scored[f"{m}, {arm}"] for method, arm in arms.items() for m in MODELS
-        }
-        cells = {(arm, m): name for arm in self._stages for m in MODELS if (name := f"{m}, {arm}") in scored}
-        grid = pd.Series({cell: scored[name].score("macro_f1") for cell, name in cells.items()}).unstack(
+        oversampled = {f"{m}, {method}": side[f"{m}, {arm}"] for method, arm in arms.items() for m in MODELS}
+        cells = {(arm, m): name for arm in self._stages for m in MODELS if (name := f"{m}, {arm}") in side}
+        grid = pd.Series({cell: side[name].score("macro_f1") for cell, name in cells.items()}).unstack(
             sort=False
         )
         by_class = [
@@ -182,8 +202,8 @@ class StagingStudy(Study):
             pd.DataFrame(by_class),
             grid,
             (grid - grid.loc[NONE]).mean(axis=1),
-            score_table(scored, list(cells.values()), METRICS),
-            score_table(subsets, list(subsets), METRICS),
+            score_table(side, list(cells.values()), METRICS),
+            score_table(subsets, [name for name in subsets if name != DELIVERED], METRICS),
         )
 
     def _by_subset(self, experiment: Experiment, sets: list[set[str]]) -> dict[str, Scored]:
@@ -194,7 +214,7 @@ class StagingStudy(Study):
             stage = self.plain_stage(self._stages[NONE].scaling)
             stage.set_params(blocks={"all": np.flatnonzero(~self.dataset.X.columns.isin(dropped))})
             arms.append(self._arm(("RF", "SVM"), name, stage))
-        return self.side_experiment(arms, experiment, self.settings.design)
+        return self.side_experiment(arms, experiment, self._side_design)
 
 
 def kruskal_wallis(dataset: Dataset) -> pd.DataFrame:

@@ -44,6 +44,7 @@ class Plan:
     shown: Sequence[str]  # in the report's main comparison; the study's own tables hold the rest
     unselected: Sequence[str] = ()  # models that --selector and --pca do not reach
     metric: str = "auc"
+    side: Sequence[Arm] = ()  # of a side experiment, whose models may be delivered too
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,11 @@ class Study:
         plan, arms = self.plan, [*self.plan.arms, self._baseline()]
         contenders = [plan.paper_model] if self.paper else list(dict.fromkeys([*plan.contenders, BASELINE]))
         if self.choice.deliver is not None:
-            contenders = [self._named(self.choice.deliver, [name for arm in arms for name in arm.names])]
+            names = [name for arm in arms for name in arm.names]
+            spare = {name: arm for arm in plan.side for name in arm.learners if name not in names}
+            contenders = [name := self._named(self.choice.deliver, [*names, *spare])]
+            if name in spare:
+                arms.append(replace(spare[name], learners={name: spare[name].learners[name]}))
         if self.selection_options and contenders[0] in plan.unselected:
             raise LungfeatError(
                 f"The model to be saved, {contenders[0]}, does not follow {' with '.join(self.selection_options)}. "
@@ -152,9 +157,10 @@ class Study:
         if experiment.delivered is not None:
             wins = Counter(found["chosen"] for found in experiment.delivered.findings)
             choice[f"Chosen, of {wins.total()} splits"] = [wins[name] for name in choice["Model"]]
-        scores = {name: {m: each.score(m) for m in SUMMARY} for name, each in experiment.scored.items()}
-        metrics = {"chosen": fitted.best_name_, "paper_model": self.plan.paper_model, "study_models": scores}
         details = self.details(experiment, fitted)
+        everything = {**getattr(details, "side_scored", {}), **experiment.scored}
+        scores = {name: {m: each.score(m) for m in SUMMARY} for name, each in everything.items()}
+        metrics = {"chosen": fitted.best_name_, "paper_model": self.plan.paper_model, "study_models": scores}
         main = {"scored": self._main(experiment.scored), "external": self._main(experiment.external)}
         return StudyResults(
             replace(experiment, **main),  # type: ignore[arg-type]
@@ -188,14 +194,13 @@ class Study:
     def side_experiment(
         self, arms: Sequence[Arm], experiment: Experiment, design: Design
     ) -> dict[str, Scored]:
-        """Score further models on the experiment's rows."""
-        model: Any = BestOf(arms, random_state=self.seed, contenders=arms[0].names[:1])
+        """Score further models on the experiment's rows. The findings of their fits are under DELIVERED."""
+        model: Any = BestOf(arms, random_state=self.seed, contenders=list(arms[0].learners)[:1])
         if experiment.batches:
             model = make_pipeline(harmoniser(self.dataset, self.settings.protect), model)
-        scored = evaluate(
+        return evaluate(
             {DELIVERED: model}, replace(experiment.problem, shuffle={}), design, self.settings.jobs
         )
-        return {name: each for name, each in scored.items() if name != DELIVERED}
 
 
 def require_classes(dataset: Dataset) -> None:

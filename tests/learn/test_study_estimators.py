@@ -11,6 +11,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from lungfeat.learn import ensembles, selectors
+from lungfeat.learn.ensembles.convnet import as_form, gradients
+from lungfeat.learn.ensembles.forests import Forest, GradientBoosting
 from lungfeat.learn.ensembles.learners import default_learner, variants
 from lungfeat.learn.forms.base import decode, encode, freeze
 from lungfeat.learn.forms.kernels import margins
@@ -32,6 +34,8 @@ SELECTORS = [
 ]
 CLASSIFIERS = [
     ensembles.ForestAdaBoost(rounds=2, trees=2),
+    Forest(5),
+    GradientBoosting(10),
     ensembles.Calibrated(),
     ensembles.SwarmSVM(particles=3, generations=1),
     ensembles.Neighbours(),
@@ -86,6 +90,8 @@ def stored(form):
 )
 def test_a_stored_form_predicts_as_its_estimator(model, classes):
     X, y, new = rows(classes)
+    if model in ("AdaBoost", "ET", "GBDT", "RF"):  # the paper's preset has scikit-learn's own
+        model = default_learner(model, 0).set_params(n_estimators=10)
     fitted = (variants(model, 0, len(y))[0] if isinstance(model, str) else model).fit(X, y)
     np.testing.assert_allclose(stored(freeze(fitted)).apply(new), fitted.predict_proba(new), atol=1e-6)
 
@@ -99,11 +105,20 @@ def test_stored_margins_are_the_libraries(classes):
 
 
 @pytest.mark.parametrize("width", [1, 6, 7])
-def test_the_stored_convolution_is_torchs(width):
-    X, y, new = rows(2)
-    X, new = X[:, :width], new[:, :width]
-    model = ensembles.ConvNet(steps=5).fit(X, y)
-    mean, spread = X.mean(axis=0), X.std(axis=0)
-    network = model._train((X - mean) / spread, y)
-    inputs = network[0].weight.new_tensor((new - mean) / spread)[:, None]
-    np.testing.assert_allclose(model.predict_proba(new), network(inputs).softmax(1).detach(), atol=1e-5)
+def test_the_convolutional_network_and_its_gradients_are_torchs(width):
+    import torch
+    from torch.nn import functional
+
+    (X, y, _), rng = rows(3), np.random.default_rng(0)
+    X, layers = X[:, :width], [(3, 4), (4 * ((width + 1) // 2), 5), (5, 3)]
+    weights = [rng.normal(size=size) for each in layers for size in (each, each[1])]
+    kernels, offsets, first, first_biases, second, second_biases = leaves = [
+        torch.tensor(weight, requires_grad=True) for weight in weights
+    ]
+    active = functional.conv1d(torch.tensor(X[:, None]), kernels.T[:, None], offsets, padding="same").relu()
+    pooled = functional.max_pool1d(active, 2, ceil_mode=True).flatten(1)
+    logits = (pooled @ first + first_biases).relu() @ second + second_biases
+    functional.cross_entropy(logits, torch.tensor(y)).backward()
+    np.testing.assert_allclose(as_form(weights).apply(X), logits.softmax(1).detach(), atol=1e-10)
+    for ours, leaf in zip(gradients(weights, X, np.eye(3)[y]), leaves, strict=True):
+        np.testing.assert_allclose(ours, leaf.grad, atol=1e-10)

@@ -171,7 +171,7 @@ def test_adasyn_never_becomes_smote_unsaid():
 
 def test_the_papers_staging_ranks_after_oversampling():
     for preset in ("paper", None):
-        stages_ = [arm.preprocessing.transformer for arm in study_of("staging", TWO, preset).plan.arms]
+        stages_ = [arm.preprocessing.transformer for arm in study_of("staging", TWO, preset).plan.side]
         samplers = [stage.selector.sampler for stage in stages_ if hasattr(stage.selector, "sampler")]
         assert len(samplers) == 11 and all((sampler is not None) == bool(preset) for sampler in samplers)
 

@@ -1,19 +1,18 @@
 """The risk-score paper's one-dimensional convolutional network."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
-from lungfeat.learn.coded import CodedClassifier
+from lungfeat.learn.coded import StoredClassifier
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Chain, Network, Rescale
 from lungfeat.learn.forms.kernels import Convolution
 
-KERNEL = 3
+KERNEL, WEIGHT_DECAY = 3, 3e-3
 
 
-class ConvNet(CodedClassifier):
+class ConvNet(StoredClassifier):
     """Convolution, ReLU, max pooling and two dense layers, trained by RMSprop on cross-entropy.
 
     It reads a row as a sequence, so the order of the columns matters, although a table's has no meaning.
@@ -35,46 +34,51 @@ class ConvNet(CodedClassifier):
         self.learning_rate = learning_rate
         self.random_state = random_state
 
-    def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
+    def _form(self, X: NDArray, y: NDArray) -> Form:
+        rng, truth = np.random.default_rng(self.random_state), np.eye(y.max() + 1)[y]
         scaling = Rescale(X.mean(axis=0), np.where(X.std(axis=0) > 0, X.std(axis=0), 1))
-        layers = self._train(scaling.apply(X), y)
-        kernels, offsets, *dense = (p.detach().double().numpy() for p in layers.parameters())
-        head = Network((dense[0].T, dense[2].T), (dense[1], dense[3]), "relu")
-        self.form_ = Chain((scaling, Convolution(kernels[:, 0], offsets), head))
-
-    def _train(self, X: NDArray, y: NDArray) -> Any:
-        import torch  # seconds to load, and the other studies do without it
-
-        rng = np.random.default_rng(self.random_state)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(rng.integers(2**31)))
-            layers = self.layers(X.shape[1], len(self.classes_))
-        rows, labels = torch.tensor(X[:, None], dtype=torch.float32), torch.tensor(y, dtype=torch.int64)
-        optimiser = torch.optim.RMSprop(layers.parameters(), self.learning_rate, alpha=0.9, weight_decay=3e-3)
+        X, pooled = scaling.apply(X), self.filters * ((X.shape[1] + 1) // 2)
+        layers = [(KERNEL, self.filters), (pooled, self.hidden), (self.hidden, truth.shape[1])]
+        weights = [rng.uniform(-1, 1, size) / np.sqrt(each[0]) for each in layers for size in (each, each[1])]
+        squares = [np.zeros_like(weight) for weight in weights]
         for step in range(self.steps):
-            batch = torch.from_numpy(rng.integers(len(y), size=self.batch_size))
-            optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - step / self.steps)
-            optimiser.zero_grad()
-            torch.nn.functional.cross_entropy(layers(rows[batch]), labels[batch]).backward()
-            optimiser.step()
-        return layers
+            batch, rate = (
+                rng.integers(len(y), size=self.batch_size),
+                self.learning_rate * (1 - step / self.steps),
+            )
+            for weight, square, gradient in zip(
+                weights, squares, gradients(weights, X[batch], truth[batch]), strict=True
+            ):
+                gradient += WEIGHT_DECAY * weight
+                square += 0.1 * (gradient**2 - square)
+                weight -= rate * gradient / (np.sqrt(square) + 1e-8)
+        return Chain((scaling, as_form(weights)))
 
-    def layers(self, columns: int, classes: int) -> Any:
-        """The untrained torch network, which takes rows of shape (1, columns)."""
-        from torch import nn
 
-        return nn.Sequential(
-            nn.Conv1d(1, self.filters, KERNEL, padding="same"),
-            nn.ReLU(),
-            nn.MaxPool1d(2, ceil_mode=True),
-            nn.Flatten(),
-            nn.Linear(self.filters * ((columns + 1) // 2), self.hidden),
-            nn.ReLU(),
-            nn.Linear(self.hidden, classes),
-        )
+def as_form(weights: list[NDArray]) -> Form:
+    """`weights` has each layer's matrix and then its biases."""
+    return Chain(
+        (Convolution(weights[0].T, weights[1]), Network(tuple(weights[2::2]), tuple(weights[3::2]), "relu"))
+    )
 
-    def _probabilities(self, X: NDArray) -> NDArray:
-        return self.form_.apply(X)
 
-    def freeze(self) -> Form:
-        return self.form_
+def gradients(weights: list[NDArray], X: NDArray, truth: NDArray) -> list[NDArray]:
+    """Of the mean cross-entropy. The network is so small that torch would spend ten times longer around it."""
+    kernels, offsets, first, first_biases, second, second_biases = weights
+    places = np.minimum(
+        np.arange(X.shape[1] + X.shape[1] % 2), X.shape[1] - 1
+    )  # an odd last one is its own pair
+    padded = np.zeros((X.shape[1] + KERNEL - 1, len(X)))
+    padded[KERNEL // 2 : -(KERNEL // 2)] = X.T
+    left, right = (
+        padded[np.arange(KERNEL)[:, None] + places[side::2]].reshape(KERNEL, -1) for side in (0, 1)
+    )
+    at_left, at_right = kernels.T @ left, kernels.T @ right
+    pooled = np.maximum(np.maximum(at_left, at_right) + offsets[:, None], 0).reshape(-1, len(X))
+    hidden = np.maximum(pooled.T @ first + first_biases, 0)
+    error = (softmax(hidden @ second + second_biases, axis=1) - truth) / len(X)
+    hidden_error = (error @ second.T) * (hidden > 0)
+    pooled_error = ((first @ hidden_error.T) * (pooled > 0)).reshape(at_left.shape)
+    by_kernel = right @ pooled_error.T + (left - right) @ (pooled_error * (at_left >= at_right)).T
+    dense = [pooled @ hidden_error, hidden_error.sum(axis=0), hidden.T @ error, error.sum(axis=0)]
+    return [by_kernel, pooled_error.sum(axis=1), *dense]

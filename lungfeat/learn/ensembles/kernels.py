@@ -1,5 +1,6 @@
 """Support vector machines and nearest neighbours, with probabilities that can be stored."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from lungfeat.errors import import_extra
-from lungfeat.learn.coded import CodedClassifier, learnable_folds, subsample
+from lungfeat.learn.coded import CodedClassifier, StoredClassifier, learnable_folds, subsample
 from lungfeat.learn.ensembles.fold_models import fit_learner
 from lungfeat.learn.forms.base import Form, freeze
 from lungfeat.learn.forms.basic import Chain, Rescale
 from lungfeat.learn.forms.kernels import NearestRows, margins
-from lungfeat.learn.metrics import confusion, confusion_metrics
+from lungfeat.learn.svm_search import FoldDistances, macro_f1
 
 LOG2_BOUNDS = np.array([[-5.0, -15.0], [15.0, 3.0]])  # lowest and highest C and gamma
 SWARM_ROWS = 250  # to train and to test on, in each fold of the search
@@ -40,10 +42,12 @@ class Calibrated(CodedClassifier):
         rows = subsample(y, self.max_rows or len(y), self.random_state)
         X, y, groups = X[rows], y[rows], groups[rows]
         self.margins_ = self._margins(X, y)
-        held_out = self.margins_.apply(X)
+        held_out = np.full((len(X), self.margins_.apply(X[:1]).shape[1]), np.nan)
         for train, test in learnable_folds(y, groups, 3, self.random_state):
             if len(np.unique(y[train])) == len(self.classes_):
                 held_out[test] = self._margins(X[train], y[train]).apply(X[test])
+        if (unscored := np.isnan(held_out[:, 0])).any():  # without these, the other rows lack a class
+            held_out[unscored] = self.margins_.apply(X[unscored])
         self.scale_ = Rescale(held_out.mean(axis=0), np.maximum(held_out.std(axis=0), 1e-6))
         self.calibrator_ = LogisticRegression(max_iter=1000).fit(self.scale_.apply(held_out), y)
 
@@ -88,7 +92,9 @@ class SwarmSVM(CodedClassifier):
 
     def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
         folds = [
-            (*self._sample(*self._resampled(X[train], y[train])), *self._sample(X[test], y[test]))
+            FoldDistances.of(
+                *self._sample(*self._resampled(X[train], y[train])), *self._sample(X[test], y[test])
+            )
             for train, test in learnable_folds(y, groups, 3, self.random_state)
         ]
         position, self.fitness_ = self._search(folds, X.shape[1]) if folds else (np.zeros(2), np.nan)
@@ -103,15 +109,13 @@ class SwarmSVM(CodedClassifier):
     def _resampled(self, X: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
         return (X, y) if self.sampler is None else clone(self.sampler).fit_resample(X, y)
 
-    def _search(self, folds: Sequence[tuple[NDArray, ...]], width: int) -> tuple[NDArray, float]:
+    def _search(self, folds: Sequence[FoldDistances], width: int) -> tuple[NDArray, float]:
         def loss(position: NDArray) -> float:
-            # The cap keeps a huge C on overlapping classes from taking seconds.
-            model = SVC(C=2 ** position[0], gamma=2 ** position[1], max_iter=5000)
-            counts = [
-                confusion(truth, fit_learner(model, X, y).predict(tested), len(self.classes_))
-                for X, y, tested, truth in folds
-            ]
-            return -confusion_metrics(np.sum(counts, axis=0))["macro_f1"]
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                # The cap keeps a huge C on overlapping classes from taking seconds.
+                return -macro_f1(
+                    folds, len(self.classes_), 2 ** position[1], C=2 ** position[0], max_iter=5000
+                )
 
         start = np.random.default_rng(self.random_state).uniform(
             LOG2_BOUNDS[0], LOG2_BOUNDS[1], (self.particles, 2)
@@ -134,7 +138,7 @@ class SwarmSVM(CodedClassifier):
         return self.model_.freeze()
 
 
-class Neighbours(CodedClassifier):
+class Neighbours(StoredClassifier):
     """The classes' shares among the `k` nearest training rows.
 
     Each training row gets a tiny jitter, so that rows at equal distances have one order in every library.
@@ -144,12 +148,6 @@ class Neighbours(CodedClassifier):
         self.k = k
         self.random_state = random_state
 
-    def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
+    def _form(self, X: NDArray, y: NDArray) -> Form:
         jitter = 1e-4 * (X.std() or 1) * np.random.default_rng(self.random_state).standard_normal(X.shape)
-        self.form_ = NearestRows(X + jitter, y.astype(np.int16), min(self.k, len(y)))
-
-    def _probabilities(self, X: NDArray) -> NDArray:
-        return self.form_.apply(X)
-
-    def freeze(self) -> Form:
-        return self.form_
+        return NearestRows(X + jitter, y.astype(np.int16), min(self.k, len(y)))

@@ -15,6 +15,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from lungfeat.errors import import_extra
+from lungfeat.learn.ensembles.forests import Forest, ForestAdaBoost, GradientBoosting
 from lungfeat.learn.ensembles.kernels import Calibrated, Neighbours
 from lungfeat.learn.logistic import penalty
 
@@ -68,10 +69,17 @@ def default_learner(name: str, seed: int) -> Any:
 
 def variants(name: str, seed: int, rows: int) -> list[Any]:
     """Settings to tune among, the likelier first. They are sized for averaging over five folds."""
-    return [clone(default_learner(name, seed)).set_params(**settings) for settings in _settings(rows)[name]]
+    quick = {
+        "AdaBoost": ForestAdaBoost(trees=1, depth=1, max_features=None, random_state=seed),
+        "ET": Forest(extra=True, random_state=seed),
+        "GBDT": GradientBoosting(random_state=seed),
+        "RF": Forest(random_state=seed),
+    }
+    learner = quick[name] if name in quick else default_learner(name, seed)
+    return [clone(learner).set_params(**settings) for settings in tuning_grid(rows)[name]]
 
 
-def _settings(rows: int) -> dict[str, list[dict[str, Any]]]:
+def tuning_grid(rows: int) -> dict[str, list[dict[str, Any]]]:
     """A smooth and a flexible setting of each learner."""
     leaf, root, large = max(5, rows // 2000), round(rows**0.5), rows >= LARGE
     trees, depth = (150, 4) if large else (50, 3)
@@ -79,7 +87,7 @@ def _settings(rows: int) -> dict[str, list[dict[str, Any]]]:
     sampled = boosting | {"subsample": 0.7, "colsample_bytree": 0.5}
     leaves = sampled | {"subsample_freq": 1}
     return {
-        "AdaBoost": [{"n_estimators": 30, "learning_rate": rate} for rate in (0.5, 1.0)],
+        "AdaBoost": [{"rounds": 30, "learning_rate": rate} for rate in (0.5, 1.0)],
         "CatBoost": [{"iterations": 2 * trees, "learning_rate": 0.06, "depth": d} for d in (depth + 1, 7)],
         "DT": [{"min_samples_leaf": size} for size in (root, 5)],
         "ET": [{"n_estimators": 40, "min_samples_leaf": size} for size in (leaf - 2, 1)],

@@ -69,6 +69,8 @@ class Convolution(Form):
 
 def margins(fitted: Any) -> Form:
     """The scores that a classifier decides by."""
+    if hasattr(fitted, "ballot_"):
+        return fitted.ballot_
     if hasattr(fitted, "estimator_weights_"):
         return ballot(fitted)
     if hasattr(fitted, "coef_"):

@@ -53,33 +53,37 @@ class Ballot(Form):
         return np.tensordot(self.weights, np.eye(opinions.shape[2])[opinions.argmax(axis=2)], 1)
 
 
-def _joined(estimators: Sequence[Any], values: Sequence[NDArray]) -> Trees:
-    trees = [estimator.tree_ for estimator in estimators]
-    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-    children = [
-        np.column_stack([t.children_left, t.children_right]) + r for t, r in zip(trees, roots, strict=True)
-    ]
+def joined(trees: Sequence[Trees], weight: float = 1.0) -> Trees:
+    """The sum of single trees, times `weight`."""
+    roots = np.cumsum([0, *(len(tree.features) for tree in trees[:-1])], dtype=np.int32)
     return Trees(
-        roots.astype(np.int32),
-        np.concatenate([tree.feature for tree in trees]).astype(np.int32),
-        np.concatenate([tree.threshold for tree in trees]),
-        np.concatenate(children).astype(np.int32),
-        np.concatenate(values),
+        roots,
+        np.concatenate([tree.features for tree in trees], dtype=np.int32),
+        np.concatenate([tree.thresholds for tree in trees]),
+        np.concatenate(
+            [tree.children + root for tree, root in zip(trees, roots, strict=True)], dtype=np.int32
+        ),
+        weight * np.concatenate([tree.values for tree in trees]),
     )
+
+
+def _tree(fitted: Any, output: NDArray | float = 1.0) -> Trees:
+    tree = fitted.tree_
+    children = np.column_stack([tree.children_left, tree.children_right])
+    return Trees(np.zeros(1, np.int32), tree.feature, tree.threshold, children, tree.value[:, 0] * output)
 
 
 @freezer("sklearn.DecisionTreeClassifier", "sklearn.RandomForestClassifier", "sklearn.ExtraTreesClassifier")
 def _forest(fitted: Any) -> Form:
     trees = getattr(fitted, "estimators_", [fitted])
-    return _joined(trees, [tree.tree_.value[:, 0] / len(trees) for tree in trees])
+    return joined([_tree(tree) for tree in trees], 1 / len(trees))
 
 
 @freezer("sklearn.GradientBoostingClassifier")
 def _gradient_boosting(fitted: Any) -> Form:
     outputs = np.eye(fitted.estimators_.shape[1])
-    steps = [(tree, outputs[column]) for (_, column), tree in np.ndenumerate(fitted.estimators_)]
-    values = [fitted.learning_rate * tree.tree_.value[:, 0] * output for tree, output in steps]
-    trees = _joined([tree for tree, _ in steps], values)
+    steps = [_tree(tree, outputs[column]) for (_, column), tree in np.ndenumerate(fitted.estimators_)]
+    trees = joined(steps, fitted.learning_rate)
     origin = np.zeros((1, fitted.n_features_in_))
     prior = np.ravel(fitted.decision_function(origin)) - trees.apply(origin)[0]
     return Chain((trees, Network((outputs,), (prior,))))
@@ -91,11 +95,14 @@ def ballot(fitted: Any) -> Ballot:
     return Ballot(tuple(map(freeze, fitted.estimators_)), weights / weights.sum())
 
 
+def samme(votes: Form, count: int) -> Form:
+    """SAMME counts a vote as 1 for and 1 / (k - 1) against, and takes the softmax of that over k - 1."""
+    return Chain((votes, Network((np.eye(count) * count / (count - 1) ** 2,), (np.zeros(count),))))
+
+
 @freezer("sklearn.AdaBoostClassifier")
 def _adaboost(fitted: Any) -> Form:
-    """SAMME counts a vote as 1 for and 1 / (k - 1) against, and takes the softmax of that over k - 1."""
-    count = len(fitted.classes_)
-    return Chain((ballot(fitted), Network((np.eye(count) * count / (count - 1) ** 2,), (np.zeros(count),))))
+    return samme(ballot(fitted), len(fitted.classes_))
 
 
 @freezer("sklearn.DummyClassifier")

@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.svm import SVC
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lungfeat.learn.coded import learnable_folds, read_training, subsample
 from lungfeat.learn.fitting import fit_model
 from lungfeat.learn.lasso import LassoSelector
-from lungfeat.learn.metrics import confusion, confusion_metrics
+from lungfeat.learn.svm_search import FoldDistances, macro_f1
 
 Support = NDArray[np.bool_]
 WIDE = 60  # columns, beyond which a block goes through the Lasso first
@@ -108,16 +107,14 @@ def subset_scores(
     rows = subsample(y, SCORED_ROWS, seed)
     X, y = standardised(X[rows]), y[rows]
     folds = learnable_folds(y, groups[rows], 3, seed)
-    if not folds:
+    if not folds or len(distinct) == 1:
         return np.zeros(len(subsets))
 
     def score(values: NDArray) -> float:
-        models = (SVC(class_weight="balanced").fit(values[train], y[train]) for train, _ in folds)
-        counts = [
-            confusion(y[test], model.predict(values[test]), y.max() + 1)
-            for model, (_, test) in zip(models, folds, strict=True)
+        distances = [
+            FoldDistances.of(values[train], y[train], values[test], y[test]) for train, test in folds
         ]
-        return confusion_metrics(np.sum(counts, axis=0))["macro_f1"]
+        return macro_f1(distances, y.max() + 1, 1 / values.shape[1], class_weight="balanced")
 
     scores = {key: score(X[:, subset]) for key, subset in distinct.items()}
     return np.array([scores[subset.tobytes()] for subset in subsets])

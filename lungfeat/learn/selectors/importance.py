@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.preprocessing import minmax_scale
 
 from lungfeat.learn.coded import subsample
+from lungfeat.learn.ensembles.forests import Forest
+from lungfeat.learn.fitting import fit_model
 from lungfeat.learn.reuse import once
 from lungfeat.learn.selectors.base import Selector, Support, share_of, spearman, subset_scores, top
 
@@ -102,12 +103,6 @@ def _resampled(sampler: Any, X: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
 def _importances(X: NDArray, y: NDArray, trees: int, seed: int | None) -> NDArray[np.float64]:
     """The mean impurity importance. Several forests' mean is that of one forest with all their trees."""
     rows = subsample(y, FOREST_ROWS, seed)
-    return once(_forest_importances, X[rows], y[rows], trees, seed)
-
-
-def _forest_importances(X: NDArray, y: NDArray, trees: int, seed: int | None) -> NDArray[np.float64]:
-    return (
-        RandomForestClassifier(trees, class_weight="balanced", random_state=seed)
-        .fit(X, y)
-        .feature_importances_
-    )
+    return once(
+        fit_model, Forest(trees, balanced=True, random_state=seed), X[rows], y[rows]
+    ).feature_importances_

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import RFE, chi2
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import minmax_scale
 
 from lungfeat.errors import import_extra
 from lungfeat.learn.coded import subsample
+from lungfeat.learn.ensembles.forests import Forest
 from lungfeat.learn.selectors.base import Selector, Support, standardised, top
 
 VOTERS = ("Pearson", "Chi-squared", "RFE", "Logistic", "RF", "LightGBM")
@@ -45,7 +45,7 @@ class VoteSelector(Selector):
 
     def _scores(self, X: NDArray, y: NDArray) -> NDArray:
         logistic = LogisticRegression(max_iter=1000)
-        forest = RandomForestClassifier(self.trees, random_state=self.random_state)
+        forest = Forest(self.trees, random_state=self.random_state)
         booster = import_extra("lightgbm", "studies").LGBMClassifier(
             n_estimators=self.trees, n_jobs=1, verbose=-1, random_state=self.random_state
         )

@@ -52,7 +52,8 @@ def _selections(scores: StagingScores) -> list[Item]:
     table = scores.by_selection.assign(**{"Mean change": scores.mean_change})
     table = table.rename(index={ratio: f"{INTEGRATED} {ratio}" for ratio in RATIOS})
     caption = (
-        "Macro-F1 on held-out rows, and its mean change from no selection. A ratio weighs importance against "
+        "Macro-F1 on the held-out rows of one repeat, or of --repeats, and its mean change from no selection. "
+        "A ratio weighs importance against "
         "redundancy; the row without one picks its ratio inside each fold, so only it is fair to quote."
     )
     dots = figures.dot_figure(scores.by_selection.drop(list(RATIOS), errors="ignore").T, "Macro-F1")
