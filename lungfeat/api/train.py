@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from lungfeat.api.training import Job, Result, start_job
 from lungfeat.evaluation.models import block_positions, fusion_model
+from lungfeat.evaluation.nomogram import NOMOGRAM, fit_chart, nomogram_entry
 from lungfeat.evaluation.request import outcome_of
 from lungfeat.options.base import public
 from lungfeat.options.training import TrainOptions
 from lungfeat.report.model.fusion import fusion_methods
+from lungfeat.report.model.nomogram import nomogram_section
 from lungfeat.tables import Table
 
 if TYPE_CHECKING:
@@ -37,11 +39,14 @@ def train(
         The model folder. A model that is already there is replaced; anything else is refused.
     """
     job = start_job(run, table, output, options)
-    experiment = job.experiment(fusion_entry(job))
+    nomogram = nomogram_entry(job.dataset, job.settings)
+    experiment = job.experiment(fusion_entry(job) | nomogram)
+    chart = fit_chart(nomogram[NOMOGRAM], experiment) if nomogram else None
     return job.deliver(
         experiment,
         title=f"Fusion model of {job.dataset.schema.label_title}",
         methods=fusion_methods(experiment),
+        sections=[nomogram_section(chart, experiment)],
     )
 
 

@@ -20,26 +20,6 @@ if TYPE_CHECKING:
 WIDE_FOR_TREES = 200  # columns in a block
 TREE_COMPONENTS = 30
 
-# Each preset, as a report's methods describe it.
-METHODS = {
-    None: (
-        "Within each block, missing values were replaced by the median, and columns were centred on the median, "
-        "scaled by the interquartile range, compressed with tanh and standardised. Columns selected by the Lasso "
-        "(penalty by 10-fold cross-validation) were joined to the principal components that held 95% of the "
-        "block's variance. Selected columns were weighted by their Lasso coefficients, and each block's "
-        "components by their marginal likelihood. Up to ten multi-layer perceptrons (16 tanh units per output) "
-        "were trained, each on one inner fold's training rows and selection; the rows left out set the number "
-        "of training steps and a calibration slope, and the networks' log-odds were averaged. Classes were "
-        "not resampled."
-    ),
-    "paper": (
-        "Within each block, missing values were replaced by the median and columns were min-max scaled. Columns "
-        "selected by the Lasso (penalty by 10-fold cross-validation) were joined to the principal components "
-        "that held 95% of the block's variance, and passed to a multi-layer perceptron (256, 128 and 64 tanh "
-        "units; Adam; L2 penalty 0.0001; tolerance 0.0005; at most 1,000 epochs). Classes were not resampled."
-    ),
-}
-
 
 def block_positions(dataset: "Dataset") -> dict[str, NDArray[np.intp]]:
     return {name: dataset.X.columns.get_indexer(columns) for name, columns in dataset.blocks.items()}

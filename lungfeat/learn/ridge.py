@@ -32,6 +32,8 @@ class RidgeModel(OutcomeEstimator):
     ----------
     penalty_ : float
     coef_ : ndarray of shape (columns, scores)
+    head_ : Form
+        From the scores to the outputs.
     """
 
     def __init__(
@@ -63,7 +65,7 @@ class RidgeModel(OutcomeEstimator):
                 break
         _, self.penalty_, held_out = trials[best]
         (self.coef_,), offsets = fit_ridge(outcome, centred, y, np.ones((1, len(y))), self.penalty_)
-        head = outcome.head(y, held_out, offsets)
+        head = self.head_ = outcome.head(y, held_out, offsets)
         return Chain((Layers((self.coef_,), (-mean @ self.coef_,)), head)), head.apply(held_out)
 
 

@@ -51,6 +51,7 @@ def test_metrics_are_those_of_the_saved_held_out_predictions(model):
         "Fusion",
         "Logistic regression",
         "Ridge logistic",
+        "Nomogram",
         "Gradient boosting",
         "lab alone",
         "clinical alone",
