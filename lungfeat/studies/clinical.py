@@ -21,13 +21,18 @@ def airflow_obstruction(fev1: ArrayLike, fvc: ArrayLike) -> pd.Series:
     Without a bronchodilator this is not yet COPD. Neither volume may be a predictor of it.
     """
     fev1, fvc = _aligned(fev1, fvc)
-    ratio = _within(_within(fev1, "FEV1") / _within(fvc, "FVC"), "FEV1/FVC", 0.05, 1.05).round(
-        9
-    )  # 2.1 / 3 is 0.70
-    return (ratio < FIXED_RATIO).astype(float).where(ratio.notna())
+    ratio = _within(_within(fev1, "FEV1") / _within(fvc, "FVC"), "FEV1/FVC", 0.05, 1.05)
+    return (ratio.round(9) < FIXED_RATIO).astype(float).where(ratio.notna())  # rounded, 2.1 / 3 is 0.70
 
 
 def body_mass_index(weight_kg: ArrayLike, height_m: ArrayLike) -> pd.Series:
+    """Weight over the square of height.
+
+    Examples
+    --------
+    >>> body_mass_index(81, 1.8).round(1).tolist()
+    [25.0]
+    """
     weight_kg, height_m = _aligned(weight_kg, height_m)
     return _within(weight_kg, "Weight in kg", 1, 700) / _within(height_m, "Height in metres", 0.3, 2.8) ** 2
 
@@ -45,6 +50,7 @@ def smoking_index(cigarettes_per_day: ArrayLike, years: ArrayLike) -> pd.Series:
 
 
 def smoking_class(index: ArrayLike) -> pd.Series:
+    """From `smoking_index`: 0, 1 to 99, 100 to 199, and 200 or more."""
     return _classes(_within(index, "Smoking index"), (1, 100, 200), ["0", "1-99", "100-199", "200+"])
 
 
@@ -62,6 +68,7 @@ def cumulative_dust_exposure(concentrations_mg_m3: ArrayLike, years: ArrayLike) 
 
 
 def dust_class(exposure: ArrayLike) -> pd.Series:
+    """From `cumulative_dust_exposure`: below 50, 50 to 99, and 100 mg/m³ × years or more."""
     return _classes(_within(exposure, "Dust exposure"), (50, 100), ["<50", "50-99", "100+"])
 
 

@@ -10,6 +10,7 @@ from lungfeat.learn.ensembles.learners import FULL_NAMES
 from lungfeat.learn.lasso import LassoSelector
 from lungfeat.learn.points import PointScore, RiskFactors
 from lungfeat.learn.stage import FusionStage
+from lungfeat.studies.with_points import CARD
 from lungfeat.tables.dataset import Dataset
 from lungfeat.tables.names import listing
 
@@ -33,7 +34,7 @@ def describe(fitted: BestOf, dataset: Dataset) -> str:
     staged = isinstance(transformers[0], FusionStage)
     sentences = [
         *_trimming(folds),
-        *(_stage(transformers, dataset) if staged else _factors(transformers, dataset)),
+        *(_stage(transformers, dataset) if staged else _factors(transformers, "The model")),
         *_resampling(folds),
         f"The saved model ({name}) is {_model(name, model)}.",
     ]
@@ -42,7 +43,14 @@ def describe(fitted: BestOf, dataset: Dataset) -> str:
             f"These steps were fitted on each of {len(folds)} inner folds, whose models were averaged."
         )
     sentences.append("Its probabilities were recalibrated by logistic regression on out-of-fold predictions.")
-    return " ".join([*sentences, _choice(fitted)])
+    sentences.append(_choice(fitted))
+    if name != CARD and CARD in fitted.names:
+        card = fitted.model(CARD)
+        sentences += [
+            f"Separately, the card is {_model(CARD, card)}.",
+            *_factors([card.factors_], "The card"),
+        ]
+    return " ".join(sentences)
 
 
 def cautions(fitted: BestOf) -> list[str]:
@@ -101,7 +109,7 @@ def _lasso(stage: FusionStage) -> Iterator[str]:
         yield f"Wide blocks ({', '.join(wide)}) were cut to the columns that a cross-validated Lasso kept."
 
 
-def _factors(fitted: list[Any], dataset: Dataset) -> Iterator[str]:
+def _factors(fitted: list[Any], subject: str) -> Iterator[str]:
     factors: RiskFactors = fitted[0]
     yield from _lasso(factors.stage_)
     if any(len(factor.values) > 2 and factor.edges is not None for factor in factors.candidates_):
@@ -109,7 +117,7 @@ def _factors(fitted: list[Any], dataset: Dataset) -> Iterator[str]:
         yield f"Measurements were cut into about {factors.levels} levels at round quantiles{given}."
     if len(factors.factors_) < len(factors.candidates_):
         yield f"Factors were selected {_selector(factors.selector_)}."
-    yield f"The model uses {len(factors.factors_)} of {len(factors.candidates_)} candidate factors."
+    yield f"{subject} uses {len(factors.factors_)} of {len(factors.candidates_)} candidate factors."
 
 
 def _selector(selector: Any) -> str:

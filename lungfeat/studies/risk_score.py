@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.model_selection import ParameterSampler
 
@@ -15,15 +15,14 @@ from lungfeat.evaluation.crossvalidation import evaluate_splits
 from lungfeat.evaluation.design import make_splits
 from lungfeat.evaluation.experiment import LOGISTIC, Experiment
 from lungfeat.evaluation.models import block_positions
+from lungfeat.evaluation.request import problem_of
 from lungfeat.evaluation.scored import Difference, Scored
-from lungfeat.learn.choice import Arm, BestOf, Splits
+from lungfeat.learn.choice import Arm, BestOf
 from lungfeat.learn.ensembles import ConvNet
 from lungfeat.learn.ensembles.fold_models import Preprocessing
 from lungfeat.learn.ensembles.forests import Forest
 from lungfeat.learn.ensembles.learners import default_learner
-from lungfeat.learn.forms.base import Form
-from lungfeat.learn.forms.calibration import Recalibration
-from lungfeat.learn.forms.points import Points, WithPoints
+from lungfeat.learn.forms.points import Points
 from lungfeat.learn.points import PointScore, RiskFactors
 from lungfeat.learn.selectors import RiskFactorSelector
 from lungfeat.options.data import split_pair
@@ -31,45 +30,12 @@ from lungfeat.options.studies import RiskScoreOptions, require
 from lungfeat.options.training import Design
 from lungfeat.studies.risk_factors import NamedFactor, factor_tables, name_factor
 from lungfeat.studies.study import DELIVERED, Plan, Study, score_table
+from lungfeat.studies.with_points import CARD, FOREST, PAPER_POINTS, BestOfWithPoints
 from lungfeat.tables.dataset import Dataset
 from lungfeat.tables.names import fold, listing, matching
 
-SAME_VARIABLES, FOREST, CNN = "Logistic on the factors", "Tuned RF", "CNN"
-CARD, PAPER_POINTS = "Point score", "Points by importance"
+SAME_VARIABLES, CNN = "Logistic on the factors", "CNN"
 METRICS = ("sensitivity", "specificity", "accuracy", "brier", "auc", "log_loss")
-
-
-class BestOfWithPoints(BestOf):
-    """Lists the point score beside whichever model wins. Its risks are recalibrated whether it wins or not."""
-
-    def _fit_arm(self, arm: Arm, rows: tuple[NDArray, NDArray, NDArray], splits: Splits) -> None:
-        if CARD in arm.learners:  # as a list, the card's score is cross-validated even if it is no contender
-            scores = {
-                name: clone(each).set_params(forest=self.tuned(FOREST)) for name, each in arm.learners.items()
-            }
-            arm = replace(arm, learners=scores | {CARD: [scores[CARD]]})
-        super()._fit_arm(arm, rows, splits)
-
-    def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
-        super()._fit(X, y, groups)
-        points = self.model(CARD).points_
-        scaling = Recalibration.fit(self.out_of_fold_[CARD], y, floor=1e-12)
-        slope, shift = float(scaling.weights[1, 1]), float(np.diff(scaling.intercepts)[0])
-        self.points_ = replace(points, intercept=slope * points.intercept + shift, slope=slope * points.slope)
-        self.thresholds_ = {CARD: self.points_.threshold}
-        if PAPER_POINTS in self.names:
-            self.thresholds_[PAPER_POINTS] = self.model(PAPER_POINTS).threshold_
-        if self.best_name_ == CARD:
-            self.threshold_ = self.points_.threshold
-
-    def _probabilities(self, X: NDArray) -> NDArray:
-        return self.points_.apply(X) if self.best_name_ == CARD else super()._probabilities(X)
-
-    def companions(self, X: ArrayLike) -> dict[str, NDArray]:
-        return super().companions(X) | {CARD: self.points_.apply(self._read(X))}
-
-    def freeze(self) -> Form:
-        return self.points_ if self.best_name_ == CARD else WithPoints(super().freeze(), self.points_)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +56,6 @@ class RiskScoreStudy(Study):
     libraries = ("statsmodels",)
     selector_options = ("alpha",)
     training_options = ("levels", "bins")
-    best_of = BestOfWithPoints
     options: RiskScoreOptions
 
     @cached_property
@@ -124,6 +89,11 @@ class RiskScoreStudy(Study):
     def _method(self) -> str:
         as_in_paper = self.paper or fold(self.choice.deliver or "") in ("paper", fold(PAPER_POINTS))
         return self.options.points or ("importance" if as_in_paper else "regression")
+
+    def best_of(self, arms: list[Arm], **settings: Any) -> BestOf:
+        return BestOfWithPoints(
+            arms, threshold=problem_of(self.dataset, self.settings, None).threshold, **settings
+        )
 
     def _named(self, wanted: str, names: list[str]) -> str:
         """The points that are saved are always those of the card."""

@@ -65,7 +65,6 @@ class Study:
     libraries: ClassVar[tuple[str, ...]]  # of the `studies` extra
     selector_options: ClassVar[tuple[str, ...]] = ()  # those of the paper's selector
     training_options: ClassVar[tuple[str, ...]] = ()  # others that the saved model must follow
-    best_of: ClassVar[type[BestOf]] = BestOf
 
     dataset: Dataset
     settings: Settings
@@ -131,7 +130,10 @@ class Study:
                 f"The model to be saved, {contenders[0]}, does not follow {' with '.join(self.selection_options)}. "
                 f"Leave that out, or name a model that does, as in --deliver {plan.arms[0].names[0]!r}."
             )
-        return self.best_of(arms, plan.metric, random_state=self.seed, contenders=contenders)
+        return self.best_of(arms, metric=plan.metric, random_state=self.seed, contenders=contenders)
+
+    def best_of(self, arms: list[Arm], **settings: Any) -> BestOf:
+        return BestOf(arms, **settings)
 
     def _baseline(self) -> Arm:
         """Plain logistic regression. It may be saved, so it too follows what the user asks of the model."""

@@ -9,6 +9,8 @@ import pytest
 
 from lungfeat.api.study import STUDIES
 from lungfeat.errors import LungfeatError
+from lungfeat.evaluation.crossvalidation import find_threshold
+from lungfeat.evaluation.request import problem_of
 from lungfeat.learn.forms.base import encode, freeze
 from lungfeat.learn.metrics import calibration
 from lungfeat.learn.points import importance_points
@@ -16,7 +18,7 @@ from lungfeat.options import studies as options
 from lungfeat.options.training import Settings
 from lungfeat.studies import methods
 from lungfeat.studies.risk_factors import factor_tables, name_factor
-from lungfeat.studies.risk_score import CARD, FOREST
+from lungfeat.studies.with_points import CARD, FOREST
 from tests.learn.cohorts import as_table, fusion_cohort
 from tests.tables.cohort import build
 
@@ -29,8 +31,9 @@ GROUPS = {
 
 
 def study_of(name, dataset, preset=None, **given):
+    settings = Settings.from_arguments(given | {"preset": preset})
     own, choice = GROUPS[name].from_arguments(given), options.ModelChoice.from_arguments(given)
-    return STUDIES[name][0](dataset, Settings(preset=preset), own, choice)
+    return STUDIES[name][0](dataset, settings, own, choice)
 
 
 def saved(name, dataset, cv=3, **given):
@@ -184,6 +187,21 @@ def test_the_papers_points_come_from_the_tuned_forest():
     tuned = fitted.model(FOREST).feature_importances_
     np.testing.assert_allclose(fitted.model(CARD).importances_, tuned)
     assert [factor.values.max() for factor in fitted.points_.factors] == list(importance_points(tuned))
+
+
+def test_the_risk_reports_methods_describe_the_saved_model_and_then_the_card():
+    model, card = methods.describe(saved("risk-score", TWO, deliver=BASELINE), TWO).split(
+        "Separately, the card"
+    )
+    assert "uses 8 of the 8 columns" in model and "chi-square" not in model and "chi-square" in card
+
+
+@pytest.mark.parametrize("asked", [{"threshold": 0.4}, {"sensitivity": 0.95}, {"specificity": 0.9}], ids=str)
+def test_the_cards_cutoff_follows_a_threshold_or_a_target(asked):
+    fitted, X = saved("risk-score", TWO, deliver=CARD, **asked), TWO.X.to_numpy()
+    threshold = find_threshold(fitted, problem_of(TWO, Settings(**asked), None)).value
+    high = fitted.points_.extras(X)["points_group"] == "high"
+    assert list(high) == list(fitted.predict_proba(X)[:, 1] >= threshold) and 0 < high.mean() < 1
 
 
 @pytest.mark.parametrize("selector", ["paper", "lasso"])

@@ -7,7 +7,8 @@ import numpy as np
 from lungfeat.model.prediction import UNTRAINED
 from lungfeat.report.model.scores import with_interval
 from lungfeat.report.page import render_page
-from lungfeat.studies.risk_score import CARD, RiskScoreResults
+from lungfeat.studies.risk_score import RiskScoreResults
+from lungfeat.studies.with_points import CARD
 from lungfeat.tables.categories import TRUTH, level_key
 
 RISK_ROWS = 11

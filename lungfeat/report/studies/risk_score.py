@@ -10,7 +10,8 @@ from lungfeat.report.studies import figures
 from lungfeat.report.studies.card import evidence
 from lungfeat.report.studies.choice import ALL_ROWS, tables
 from lungfeat.studies.risk_factors import UNKNOWN
-from lungfeat.studies.risk_score import CARD, RiskScoreResults
+from lungfeat.studies.risk_score import RiskScoreResults
+from lungfeat.studies.with_points import CARD
 
 LINKS = Markup(
     '<p>Beside this report are the <a href="card.html">card to print</a> and the '
@@ -47,7 +48,7 @@ def _score(results: RiskScoreResults) -> list[Item]:
     items: list[Item] = [f"A total of {results.points.cutoff:g} or more is high risk. {evidence(results)}"]
     if results.chosen != CARD:
         items.append(
-            f"The saved model is {results.chosen}, which the methods describe. This section and the next are about "
+            f"The saved model is {results.chosen}, as the methods describe. This section and the next are about "
             "the points, which predict lists beside that model's probability."
         )
     if results.gain is not None:
