@@ -110,7 +110,9 @@ def _view(
     size_mm, within = _size_mm(scan, box, axis), index - box[axis].start
     grey = np.interp(view_of(scan.hu[box], axis, within), WINDOW_HU, (0, 225)).astype(np.uint8)
     labels = _fitted(view_of(mask.labels[box], axis, within), size_mm, side, Image.Resampling.NEAREST)
-    panel = _overlay(_fitted(grey, size_mm, side, Image.Resampling.BILINEAR), labels, COLOURS[mask.scheme])
+    panel = _overlay(
+        _fitted(grey, size_mm, side, Image.Resampling.BILINEAR), labels, COLOURS[mask.scheme or "region"]
+    )
     if marked:
         region = np.zeros(scan.hu.shape, np.uint8)
         region[tuple(index if each == axis else span for each, span in enumerate(marked))] = 255

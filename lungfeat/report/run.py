@@ -10,7 +10,7 @@ from PIL import Image
 
 from lungfeat.cohort.preview import LARGE_PANEL, MIME
 from lungfeat.cohort.run import Run
-from lungfeat.report.cases import HEADLINE, MEANINGS, Summary, described_flags, measure_text, summaries
+from lungfeat.report.cases import MEANINGS, Summary, described_flags, measure_text, summaries
 from lungfeat.report.page import plot_style, write_page
 
 if TYPE_CHECKING:
@@ -23,8 +23,9 @@ def write_run_report(run: Run) -> None:
     """Write `report.html` into the run folder."""
     cases = summaries(run)
     done = [case for case in cases if case.state != "failed"]
-    measures = pd.DataFrame([case.headline for case in done], columns=list(HEADLINE.values()))
-    measures = measures.dropna(axis=1, how="all")
+    regions = Counter(case.facts.get("Region") for case in done)
+    main_region = max(regions, key=regions.__getitem__, default=None)  # a histogram must not mix regions
+    measures = pd.DataFrame([case.headline for case in done if case.facts.get("Region") == main_region])
     write_page(
         run.path / "report.html",
         "run.html",
@@ -32,9 +33,10 @@ def write_run_report(run: Run) -> None:
         cases=cases,
         done=len(done),
         left_out=int((~run.cases["usable"]).sum()) - (len(cases) - len(done)),
-        measures=list(measures),
+        measures=list(dict.fromkeys(title for case in done for title in case.headline)),
         measure_text=measure_text,
-        regions=len({case.facts.get("Region") for case in done}) > 1,
+        regions=len(regions) > 1,
+        main_region=main_region,
         schemes={case.scheme for case in done},
         cards=_cards(run, done),
         panel=LARGE_PANEL,

@@ -27,7 +27,7 @@ function filter() {
 function sort({ column, sign }) {
   const isNumber = headings[column].matches(".number");
   const compare = isNumber ? (a, b) => a.replaceAll(",", "") - b.replaceAll(",", "") : collator.compare;
-  const keyed = cases.map(each => ({ ...each, key: each.row.cells[column].textContent }));
+  const keyed = cases.map(each => ({ ...each, key: each.row.cells[column]?.textContent ?? "" }));
   keyed.sort((a, b) => (a.key && b.key ? sign * compare(a.key, b.key) : !a.key - !b.key));
   body.replaceChildren(...keyed.map(({ row }) => row));
   $("cards")?.replaceChildren(...keyed.map(({ card }) => card).filter(Boolean));

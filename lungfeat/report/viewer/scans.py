@@ -36,14 +36,14 @@ class OpenScan:
     def geometry(self) -> dict[str, Any]:
         """All that the page needs to place slices and to colour labels."""
         shape, mask = self.scan.hu.shape, self.mask
-        colours = COLOURS[mask.scheme if mask else "region"]
+        colours = COLOURS[mask.scheme if mask and mask.scheme else "region"]
         parts = (mask.regions() or {"region": (1,)}) if mask else {}
         z, y, x = bounding_box(mask.labels) if mask else (slice(0, length) for length in shape)
         return {
             "shape": shape,
             "spacing": self.scan.spacing_zyx_mm.tolist(),
             "affine": self.scan.affine_lps.tolist(),
-            "centre": centre_of((z, y, x)),
+            "centre": _inside(mask) if mask and mask.scheme == "region" else centre_of((z, y, x)),
             "mask_box": [(span.start, span.stop) for span in (z, y, x)],
             "emphysema_hu": EMPHYSEMA_HU,
             "colours": colours,
@@ -104,6 +104,13 @@ class ScanCache:
         except (LungfeatError, OSError) as error:  # it may name a file, and so a patient
             logger.warning("%s: %s", case_id, error.message if isinstance(error, LungfeatError) else error)
             raise NotFound(UNREADABLE) from None
+
+
+def _inside(mask: Mask) -> list[int]:
+    """A voxel near the middle of a region's largest slice. The middle of its box may lie between its pieces."""
+    z = int(np.argmax([np.count_nonzero(plane) for plane in mask.labels]))
+    pixels = np.argwhere(mask.labels[z])
+    return [z, *pixels[np.linalg.norm(pixels - pixels.mean(axis=0), axis=1).argmin()].tolist()]
 
 
 def _has_failed(future: Future[OpenScan]) -> bool:

@@ -109,6 +109,10 @@ def test_keys_and_the_wheel_scroll_and_a_flag_leads_to_its_region(page, run, mon
         expect(captions).to_have_text(["Axial 23 / 24", "Coronal 11 / 64", "Sagittal 41 / 64"])
         press(page, "f")
         expect(captions).to_have_text(["Axial 4 / 24", "Coronal 10 / 64", "Sagittal 42 / 64"])
+        expect(page.locator(".box:visible")).to_have_count(3)
+        box = page.locator("#axial .box").bounding_box()
+        page.mouse.click(box["x"] + 0.9 * box["width"], box["y"] + 0.1 * box["height"])
+        expect(captions).to_have_text(["Axial 4 / 24", "Coronal 9 / 64", "Sagittal 44 / 64"])
 
 
 def test_a_rejection_keeps_the_case_out_of_train(page, tmp_path):

@@ -42,7 +42,7 @@ export class Details {
 
   #button(flag) {
     const parts = [element("b", {}, flag.name), flag.message];
-    if (flag.point) parts.push(element("small", {}, `Worst on slice ${flag.slices.map(z => z + 1).join(", ")}`));
+    if (flag.point) parts.push(element("small", {}, `Worst slices: ${flag.slices.map(z => z + 1).join(", ")}`));
     return element("button", { disabled: !flag.point, onclick: () => this.#jump(flag) }, ...parts);
   }
 

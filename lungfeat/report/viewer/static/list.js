@@ -2,7 +2,9 @@
 
 import { $, element } from "./dom.js";
 
-export const WORDS = { accept: "accepted", reject: "rejected", review: "to review", unusable: "unusable", failed: "failed" };
+export const WORDS = {
+  accept: "accepted", reject: "rejected", review: "to review", unusable: "unusable", failed: "failed",
+};
 const SUBSETS = {
   "": () => true,
   undecided: item => !item.decision && item.state !== "failed",
@@ -53,14 +55,14 @@ export class CaseList {
   }
 
   #fill(item) {
-    const parts = [element("b", {}, item.id), tag(item.decision || item.state), element("small", {}, item.flags.join(", "))];
-    this.#buttons.get(item).replaceChildren(...parts);
+    const name = element("b", {}, item.id), flags = element("small", {}, item.flags.join(", "));
+    this.#buttons.get(item).replaceChildren(name, tag(item.decision || item.state), flags);
   }
 
   #count() {
     const done = this.items.filter(item => item.state !== "failed"), open = done.filter(SUBSETS.undecided);
     const flagged = open.filter(SUBSETS.flagged).length;
-    $("progress").textContent = `${done.length - open.length} of ${done.length} decided · ${flagged} flagged left`;
+    $("progress").textContent = `${done.length - open.length} of ${done.length} decided, ${flagged} to review`;
   }
 
   #filter() {

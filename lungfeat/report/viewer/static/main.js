@@ -41,7 +41,8 @@ function save(item, change) {
     Object.assign(item, await post("decision", { id: item.id }, change));
     list.refresh(item);
     if (item === list.current) details.showDecision(item);
-    $("saved").textContent = `Saved: ${item.id}, ${WORDS[item.decision] ?? "undecided"}${item.note && ", with its note"}`;
+    const decision = WORDS[item.decision] ?? "undecided";
+    $("saved").textContent = `Saved: ${item.id}, ${decision}${item.note && ", with its note"}`;
     warn();
     return true;
   }).catch(error => warn(`Not saved (${item.id}). ${error.message}`));

@@ -7,18 +7,13 @@ const SCALE_BARS_MM = [200, 100, 50, 20, 10, 5, 2, 1];
 
 // The slice in its window, with one pixel for each voxel.
 export function bitmap({ width, height, hu, labels }, look, emphysemaHu) {
-  const canvas = new OffscreenCanvas(width, height), image = new ImageData(width, height), data = image.data;
-  const black = look.level - look.width / 2, gain = 255 / look.width;
+  const canvas = new OffscreenCanvas(width, height), image = new ImageData(width, height);
+  const pixels = new Uint32Array(image.data.buffer), black = look.level - look.width / 2, gain = 255 / look.width;
   const below = look.emphysema ? emphysemaHu : -Infinity;
-  for (let n = 0, at = 0; n < hu.length; n++, at += 4) {
-    if (labels[n] && hu[n] < below) {
-      data[at] = EMPHYSEMA[0];
-      data[at + 1] = EMPHYSEMA[1];
-      data[at + 2] = EMPHYSEMA[2];
-    } else {
-      data[at] = data[at + 1] = data[at + 2] = (hu[n] - black) * gain;
-    }
-    data[at + 3] = 255;
+  const [marked] = new Uint32Array(Uint8Array.of(...EMPHYSEMA, 255).buffer);
+  for (let n = 0; n < hu.length; n++) {
+    const grey = Math.max(0, Math.min(255, ((hu[n] - black) * gain + 0.5) | 0));
+    pixels[n] = hu[n] < below && labels[n] ? marked : 0xff000000 | (grey * 0x010101);
   }
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
@@ -59,26 +54,6 @@ export function paintSlice(context, frame, { volume, plane, slice, image }, outl
     path.addPath(edges, toCanvas);
     context.strokeStyle = `rgb(${volume.colours[(label - 1) % volume.colours.length]})`;
     context.stroke(path);
-  }
-}
-
-// The crosshair, which leaves its middle clear, and a flag's box on the slices that pass through it.
-export function paintMarks(context, frame, { volume, plane, slice }, cursor, box) {
-  const place = voxel => {
-    const [x, y] = volume.toPlane(plane, voxel);
-    return [frame.left + x * frame.scale, frame.top + y * frame.scale];
-  };
-  const [x, y] = place(cursor.map(index => index + 0.5)), gap = 16 * frame.unit, thin = frame.unit;
-  context.fillStyle = "#7be08a70";
-  context.fillRect(0, y - thin / 2, x - gap, thin);
-  context.fillRect(x + gap, y - thin / 2, context.canvas.width, thin);
-  context.fillRect(x - thin / 2, 0, thin, y - gap);
-  context.fillRect(x - thin / 2, y + gap, thin, context.canvas.height);
-  if (!box || slice.index < box[plane.axis][0] || slice.index >= box[plane.axis][1]) return;
-  const [[x0, y0], [x1, y1]] = [0, 1].map(end => place(box.map(span => span[end]))), margin = 4 * thin;
-  for (const [strokeStyle, width] of [["#0009", 4], ["#ffe83d", 2]]) {  // to show on bone as on air
-    Object.assign(context, { strokeStyle, lineWidth: width * thin });
-    context.strokeRect(x0 - margin, Math.min(y0, y1) - margin, x1 - x0 + 2 * margin, Math.abs(y1 - y0) + 2 * margin);
   }
 }
 

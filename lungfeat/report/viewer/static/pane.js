@@ -1,8 +1,9 @@
 // One plane on the screen: its slice, its zoom and pan, and what the mouse does to it.
 
-import { bitmap, paintLabels, paintMarks, paintSlice } from "./paint.js";
+import { bitmap, paintLabels, paintSlice } from "./paint.js";
 
 const SLICES_AHEAD = 3;
+const LARGEST_STEP = 10;  // after a longer jump, there is no telling which slice comes next
 const MOST_ZOOM = 20;  // times the whole slice
 const WHEEL_PIXELS_PER_SLICE = 40;  // a touchpad sends many small steps, and a wheel's notch one large one
 const SAVED_PIXELS = 2400;  // along the longer side: 8 inches at 300 dots per inch
@@ -14,7 +15,7 @@ export class Pane {
 
   constructor(plane, stage) {
     Object.assign(this, { plane, stage, element: document.getElementById(plane.name.toLowerCase()) });
-    [this.canvas, this.caption, this.slider] = this.element.children;
+    [this.canvas, this.marks, this.caption, this.slider] = this.element.children;
     this.#listen();
     new ResizeObserver(() => this.#draw()).observe(this.canvas);
   }
@@ -38,9 +39,9 @@ export class Pane {
   }
 
   async #catchUp() {
-    let { volume } = this.stage, direction = 0;
+    let { volume } = this.stage, step = 0;
     while (volume && (this.#shown?.volume !== volume || this.#shown.slice.index !== this.index)) {
-      direction = this.#shown?.volume === volume ? Math.sign(this.index - this.#shown.slice.index) : 0;
+      step = this.#shown?.volume === volume ? this.index - this.#shown.slice.index : 0;
       try {
         this.#shown = { volume, plane: this.plane, slice: await volume.slice(this.plane, this.index) };
         this.#draw();
@@ -49,13 +50,13 @@ export class Pane {
       }
       ({ volume } = this.stage);
     }
-    if (volume && direction) this.#prefetch(direction);
+    if (volume && step && Math.abs(step) <= LARGEST_STEP) this.#prefetch(step);
   }
 
-  #prefetch(direction) {
+  #prefetch(step) {
     const { volume } = this.stage;
     for (let ahead = 1; ahead <= SLICES_AHEAD; ahead++) {
-      const index = this.index + direction * ahead;
+      const index = this.index + step * ahead;
       if (index >= 0 && index < volume.shape[this.plane.axis]) volume.slice(this.plane, index);
     }
   }
@@ -66,18 +67,34 @@ export class Pane {
   }
 
   #draw() {
-    const { canvas, plane } = this, shown = this.#shown, { volume, look, cursor, box } = this.stage;
+    const { canvas, plane } = this, shown = this.#shown, { volume, look } = this.stage;
     if (!volume || shown?.volume !== volume) return;
     const size = [canvas.clientWidth, canvas.clientHeight].map(length => Math.round(length * devicePixelRatio));
     if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
-    const made = [look.level, look.width, look.emphysema].join();
-    if (shown.made !== made) Object.assign(shown, { made, image: bitmap(shown.slice, look, volume.emphysema_hu) });
-    const context = canvas.getContext("2d"), frame = this.#frame();
+    const frame = this.#frame(), painted = JSON.stringify([size, frame, look]);
+    this.#mark(frame);
+    if (shown.painted === painted) return;  // only the crosshair has moved
+    Object.assign(shown, { painted, image: bitmap(shown.slice, look, volume.emphysema_hu) });
+    const context = canvas.getContext("2d", { alpha: false });
     paintSlice(context, frame, shown, look.outline);
-    if (look.marks) paintMarks(context, frame, shown, cursor, box);
     paintLabels(context, frame, plane);
     this.caption.value = `${plane.name} ${shown.slice.index + 1} / ${volume.shape[plane.axis]}`;
     Object.assign(this.slider, { max: volume.shape[plane.axis] - 1, value: this.index });
+  }
+
+  // The crosshair, and a flag's box on the slices that pass through it.
+  #mark({ scale, left, top }) {
+    const { volume, look, cursor, box } = this.stage, [crosshair, outline] = this.marks.children;
+    const toScreen = (mm, n) => ([left, top][n] + mm * scale) / devicePixelRatio;
+    const place = voxel => volume.toPlane(this.plane, voxel).map(toScreen);
+    const [x, y] = place(cursor.map(index => index + 0.5)), { index } = this.#shown.slice;
+    this.marks.hidden = !look.marks;
+    Object.assign(crosshair.style, { left: `${x}px`, top: `${y}px` });
+    outline.hidden = !box || index < box[this.plane.axis][0] || index >= box[this.plane.axis][1];
+    if (outline.hidden) return;
+    const [[x0, y0], [x1, y1]] = [0, 1].map(end => place(box.map(span => span[end])));
+    Object.assign(outline.style, { left: `${x0}px`, top: `${Math.min(y0, y1)}px` });
+    Object.assign(outline.style, { width: `${x1 - x0}px`, height: `${Math.abs(y1 - y0)}px` });
   }
 
   #frame() {
@@ -92,7 +109,8 @@ export class Pane {
 
   // Zoom, keeping the point `fixed` (in the plane's millimetres) where it is on the screen.
   zoomBy(factor, fixed) {
-    const { volume } = this.stage, zoom = factor * this.#scaleFor(this.size) / this.#scaleFor(volume.extent(this.plane));
+    const { volume } = this.stage;
+    const zoom = factor * this.#scaleFor(this.size) / this.#scaleFor(volume.extent(this.plane));
     if (zoom > MOST_ZOOM) return;
     this.middle = this.middle.map((mm, n) => fixed[n] + (mm - fixed[n]) / factor);
     this.size = this.size.map(mm => mm / factor);

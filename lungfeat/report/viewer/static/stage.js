@@ -76,7 +76,9 @@ export class Stage {
 
   setLook(changes) {
     const look = Object.assign(this.look, changes);
-    for (const [key, { width, level }] of Object.entries(WINDOWS)) press(key, width === look.width && level === look.level);
+    for (const [key, { width, level }] of Object.entries(WINDOWS)) {
+      press(key, width === look.width && level === look.level);
+    }
     for (const [key, name] of Object.entries(OVERLAYS)) press(key, look[name]);
     $("window").textContent = `W ${Math.round(look.width)}  L ${Math.round(look.level)}`;
     this.#describe();
