@@ -101,13 +101,13 @@ def round_outwards(low: Values, high: Values) -> tuple[Values, Values]:
     return np.where(low == 0, 0, below), above
 
 
-def off_scale(values: Values, low: float, high: float) -> NDArray[np.bool_]:
+def off_scale(values: Values, low: float, high: float, slack: float = 1) -> NDArray[np.bool_]:
     """Which values lie too far from a training range to be in its unit. All do, if their median does."""
-    factor = max(2, high / low) if low > 0 else np.inf
-    if factor <= 30:
+    if 0 < high / 30 <= low:
+        factor = max(2, high / low, slack)
         far = (values > high * factor) | ((values < low / factor) & (values != 0))
     else:
-        far = (values > high + 30 * (high - low)) | (values < low - 30 * (high - low))
+        far = np.maximum(values - high, low - values) > 30 * slack * (high - low)
     known = values[~np.isnan(values)]
     if len(np.unique(known)) >= 5 and (
         np.median(known) > 2 * abs(high) + abs(low) or 0 < np.median(known) < low / 2

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 import pandas as pd
 
@@ -21,12 +22,9 @@ _SEMICOLON, _EQUALS = re.compile(r"(?<!\\);"), re.compile(r"(?<![\\<>])=")
 def read_dictionary(table: Table, encoding: str | None) -> list[Variable]:
     frame = as_table(table, encoding)
     found = match_names(HEADINGS, list(frame.columns))
-    if unknown := [
-        name for name in frame if name not in found.values() and not fold(name).startswith("note")
-    ]:
-        raise TableError(
-            f"--columns has the heading {unknown[0]!r}. It may have {', '.join(HEADINGS)} and notes."
-        )
+    for name in set(frame).difference(found.values()):  # others are the user's own notes
+        if close := get_close_matches(fold(name), HEADINGS, cutoff=0.7):
+            raise TableError(f"--columns has the heading {name!r}. Did you mean {close[0]!r}?")
     cells = pd.DataFrame({name: as_text(frame[found[name]]) for name in found}).reindex(columns=HEADINGS)
     cells = cells.astype(object).fillna("")
     if len(wrong := cells.index[(cells["column"] == "") | cells["column"].duplicated()]):

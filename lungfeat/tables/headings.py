@@ -60,4 +60,5 @@ def _words(heading: str) -> str:
 
 def says(heading: str, *kinds: str) -> str:
     """The first of `kinds` that the heading suggests, or ""."""
-    return next((kind for kind in kinds if _PATTERNS[kind].search(_words(heading))), "")
+    words = _words(heading)
+    return next((kind for kind in kinds if _PATTERNS[kind].search(words)), "")

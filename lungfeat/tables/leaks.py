@@ -175,13 +175,20 @@ def measure_sources(matrix: Values, measure: Values, events: Mask | None = None)
     for at in np.argsort(-agreement)[:_SINGLES].tolist():
         levels = np.unique(matrix[at, known := ~np.isnan(matrix[at])])
         subsets = [known] if events is None else [known, known & events, known & ~events]
-        cuts = (judge(measure[rows], matrix[at, rows] > cut) for rows in subsets for cut in levels[:-1])
+        cuts = (_splits(measure[rows], matrix[at, rows] > cut) for rows in subsets for cut in levels[:-1])
         same_order = (
             len(levels) > COARSE and abs(pd.Series(measure).corr(pd.Series(matrix[at]), "spearman")) > 0.99
         )
-        if same_order or (len(levels) <= COARSE and DEFINES in cuts):
+        if same_order or (len(levels) <= COARSE and any(cuts)):
             found.add(at)
             yield [at]
     while terms := formula(matrix, measure, found):
         found.update(terms)
         yield terms
+
+
+def _splits(measure: Values, side: Mask) -> bool:
+    """Whether `side` is exactly one end of `measure`, beyond chance."""
+    if not judge(measure, side):
+        return False
+    return bool(measure[side].min() >= measure[~side].max() or measure[side].max() <= measure[~side].min())

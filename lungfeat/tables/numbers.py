@@ -44,7 +44,7 @@ class Cell(NamedTuple):
 
 def decimal_mark(frame: pd.DataFrame) -> str | None:
     """The decimal mark of a table, or None if it uses both, or if every number allows both."""
-    texts = [_arrow(column) for _, column in frame.select_dtypes(exclude="number").items()]
+    texts = [_arrow(column) for _, column in frame.items() if column.dtype.kind == "O"]
     cells = pa.chunked_array(texts, pa.large_string())
     with_comma = cells.filter(pc.match_substring(cells, ","))
     if not pc.any(pc.match_substring_regex(with_comma, r"^[^\pL]*\d,\d")).as_py():
@@ -63,15 +63,20 @@ def _shows_mark(cells: pa.ChunkedArray, mark: str) -> bool:
 
 def read_numbers(column: pd.Series, mark: str | None) -> tuple[Values, pd.DataFrame | None]:
     """A column's numbers and, unless all are plain, a `Cell` for each row. `mark` is the table's."""
-    numeric = column.dtype.kind in "iuf"
-    values = column.to_numpy(np.float64, na_value=np.nan) if numeric else _plain(_arrow(column), mark)
-    if values is not None:
-        return np.where(np.isinf(values), np.nan, values), None
+    if (values := plain_numbers(column, mark)) is not None:
+        return values, None
     codes, texts = pd.factorize(column)
     shown = [each for each in ".," if _shows_mark(pa.chunked_array([_arrow(column)]), each)]
     cells = [_cell(fold(text), shown[0] if len(shown) == 1 else mark) for text in texts]
     rows = pd.DataFrame([*cells, Cell()]).iloc[codes].set_axis(column.index)
     return rows["value"].to_numpy(), rows
+
+
+def plain_numbers(column: pd.Series, mark: str | None) -> Values | None:
+    """The numbers of a column that holds nothing else but missing cells."""
+    numeric = column.dtype.kind in "iuf"
+    values = column.to_numpy(np.float64, na_value=np.nan) if numeric else _cast(_arrow(column), mark)
+    return None if values is None else np.where(np.isinf(values), np.nan, values)
 
 
 def _arrow(column: pd.Series) -> pa.Array:
@@ -80,7 +85,7 @@ def _arrow(column: pd.Series) -> pa.Array:
     return (cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells).cast(pa.large_string())
 
 
-def _plain(cells: pa.Array, mark: str | None) -> Values | None:
+def _cast(cells: pa.Array, mark: str | None) -> Values | None:
     if mark != "." and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
     cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells

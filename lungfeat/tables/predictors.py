@@ -58,9 +58,7 @@ def _propose_number(sheet: Sheet, name: str, values: Values, *, plain: bool, tru
 
 
 def _type(sheet: Sheet, name: str, values: Values, cells: pd.DataFrame | None) -> str:
-    if isinstance(sheet.frame[name].dtype, pd.CategoricalDtype) and not all_answers(sheet.cells(name)):
-        return "category"
-    if cells is None and not np.isin(values[~np.isnan(values)], (0, 1)).all():
+    if cells is None and (values * (1 - values) != 0).any(where=~np.isnan(values)):  # not all 0 and 1
         return "number"
     column = sheet.cells(name)
     if column.isna().mean() >= 0.1 and all(TICKS.get(level_key(cell)) for cell in column.dropna().unique()):
@@ -110,7 +108,9 @@ def propose_unit(sheet: Sheet, name: str) -> None:
 def propose_missing_code(sheet: Sheet, name: str, values: Values) -> bool:
     """Take a number such as 999 or -9 to mean no value, where it stands far from all the others."""
     before = sheet.columns[name].missing
-    for code in {np.fmin.reduce(values), np.fmax.reduce(values)}.intersection(_MISSING_CODES):
+    for code in {end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)}.intersection(
+        _MISSING_CODES
+    ):
         rest = np.unique(values[(values != code) & ~np.isnan(values)])
         if len(rest) > 1 and (np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest[0]):
             sheet.set(name, missing=(*sheet.columns[name].missing, f"{code:g}"))

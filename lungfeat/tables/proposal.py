@@ -106,6 +106,9 @@ def _predictors(
             f"--columns has no row for {listing(unlisted)}. Add rows (an empty role is proposed, "
             "and * stands for all other columns), or use --drop or --keep."
         )
+    for name, dtype in sheet.frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and sheet.columns[name].role in ("", "predictor"):
+            sheet.set(name, type=sheet.columns[name].type or "category")
     stated = set(sheet.named("predictor"))
     columns = {name: propose_predictor(sheet, name) for name in sheet.named("", "predictor")}
     visits = pd.DataFrame({"patient": patients, "y": y}).dropna().sample(frac=1, random_state=0)

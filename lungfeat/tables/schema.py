@@ -135,8 +135,6 @@ class Schema:
                 f"The table lacks the model's columns {listing(absent, 20)}. Rename or add them, with empty cells "
                 f"where a value is not known, or give other_headings in --columns. {' '.join(hints)}".strip()
             )
-        if sheet.frame.empty:
-            raise TableError("The table has a header but no rows.")
         propose_roles(sheet, skip=self.columns)
         sheet.aside.clear()  # columns that the model does not use need no remark
         return sheet
@@ -152,9 +150,10 @@ class Schema:
     def read(self, sheet: Sheet) -> list[Values]:
         """Each predictor's values. Those far outside the training range are faults, like unreadable cells."""
         columns = {variable.name: read_values(sheet, variable.name) for variable in self.variables}
+        slack = 50 if len(columns) > 200 else 1  # among so many features, some value is always extreme
         for name, values in columns.items():
             span, unit = sheet.columns[name].range, sheet.columns[name].unit
-            if span and (far := off_scale(values, *span)).any():
+            if span and (far := off_scale(values, *span, slack)).any():
                 problem = f"{OFF_SCALE}, {span[0]:g} to {span[1]:g} {unit}".rstrip()
                 refuse(sheet, name, np.where(far, problem, ""), f'--keep "{name}" if the values are right')
         return list(columns.values())

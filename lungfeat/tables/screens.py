@@ -59,8 +59,8 @@ def _remove(sheet: Sheet, names: list[str], reason: str) -> None:
 def _remove_made_from(
     sheet: Sheet, columns: dict[str, Values], measure: Values, events: Mask | None, reason: str
 ) -> None:
-    if names := _left(sheet, columns):
-        rows = np.flatnonzero(~np.isnan(measure))[:5000]
+    names, rows = _left(sheet, columns), np.flatnonzero(~np.isnan(measure))[:5000]
+    if names and len(np.unique(measure[rows])) > 2:
         matrix = np.array([columns[name][rows] for name in names])
         for terms in leaks.measure_sources(matrix, measure[rows], None if events is None else events[rows]):
             _remove(sheet, [names[at] for at in terms], reason)

@@ -1,6 +1,8 @@
 """A table while it is read: its remaining rows, its dictionary so far, and what the user must be told."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from lungfeat.errors import TableError
 from lungfeat.tables.categories import locate
 from lungfeat.tables.names import listing
-from lungfeat.tables.numbers import Values, read_numbers
+from lungfeat.tables.numbers import Values, plain_numbers, read_numbers
 from lungfeat.tables.reader import as_text
 from lungfeat.tables.sources import cell_text
 from lungfeat.tables.variables import Variable
@@ -28,10 +30,11 @@ class Sheet:
     faults: dict[str, pd.Series] = field(default_factory=dict)  # by column: what is wrong in some rows
     aside: list[str] = field(default_factory=list)  # the columns that were found to be no predictors
     case_ids: pd.Series = field(default_factory=pd.Series)  # by row number, once joined to a run
+    _kept: NDArray[np.bool_] | EllipsisType = ...
 
-    @property
+    @cached_property
     def label(self) -> str:
-        return self.named("label")[0]
+        return next(name for name, variable in self.columns.items() if variable.role == "label")
 
     @property
     def cases(self) -> NDArray[np.object_]:
@@ -55,6 +58,7 @@ class Sheet:
         if rows.any():
             self.left_out[reason] = self.frame.index[rows].union(self.left_out.get(reason, []))
             self.frame = self.frame[~rows]
+            self._kept = self.whole.index.isin(self.frame.index)
 
     def remark(self, opening: str, item: str) -> None:
         if item not in (items := self.remarks.setdefault(opening, []))[-12:]:
@@ -85,5 +89,12 @@ class Sheet:
         return as_text(pd.Series(cells[codes], column.index, name=name))
 
     def numbers(self, name: str) -> tuple[Values, pd.DataFrame | None]:
-        typed = self.columns[name].recode and self.frame[name].dtype.kind in "iuf"
+        variable = self.columns[name]
+        if not (variable.missing or variable.recode) and (values := self._plain[name]) is not None:
+            return values[self._kept], None
+        typed = variable.recode and self.frame[name].dtype.kind in "iuf"
         return read_numbers(self.cells(name), "." if typed else self.mark)
+
+    @cached_property
+    def _plain(self) -> dict[str, Values | None]:
+        return {name: plain_numbers(column, self.mark) for name, column in self.whole.items()}

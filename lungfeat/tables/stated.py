@@ -28,6 +28,8 @@ def open_sheet(table: Table, options: DataOptions, known: Sequence[Variable] | N
     """A table without its totals and excluded rows. `known` are a model's columns, outside training."""
     listed = [] if options.columns is None else read_dictionary(options.columns, options.encoding)
     frame, training = as_table(table, options.encoding), known is None
+    if frame.empty:
+        raise TableError("The table has a header but no rows.")
     if known is None:
         frame = _renamed(frame, listed)
         stated = _expanded(listed, list(frame))
@@ -133,7 +135,7 @@ def _totals(sheet: Sheet) -> NDArray[np.bool_]:
     """Closing rows that start with a word such as Total. Max may be a patient, so its numbers must agree."""
     frame = sheet.frame
     words = frame.iloc[-8:, 0].astype(object).map(lambda cell: fold(str(cell)).rstrip(":"))
-    closing = words.str.fullmatch(f"{_TOTALS}|min|max") if len(words) else words
+    closing = words.str.fullmatch(f"{_TOTALS}|min|max")
     rows = np.arange(len(frame)) >= len(frame) - closing[::-1].cummin().sum()
     for at in np.flatnonzero(rows):
         if (frame.iloc[:, 0] == frame.iat[at, 0]).sum() > 1:
