@@ -16,7 +16,7 @@ def review(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that extract wrote.")],
     source: Annotated[
         Path | None,
-        typer.Argument(metavar="[INPUT]", help="The run's scans or manifest, if they or the run were moved."),
+        typer.Argument(metavar="INPUT", help="The run's scans or manifest, if they or the run were moved."),
     ] = None,
     **options: Any,
 ) -> None:
