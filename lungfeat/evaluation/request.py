@@ -14,6 +14,7 @@ from lungfeat.options.training import Settings
 from lungfeat.tables.dataset import Dataset
 
 HORIZON_SHARES = (0.25, 0.5, 0.75)  # of the events, that precede each default horizon
+FEWEST_EVENTS = 10
 FEWEST_AT_HORIZON = 5  # events before it, and patients followed beyond it
 
 
@@ -37,6 +38,11 @@ def outcome_of(dataset: Dataset, settings: Settings) -> Outcome:
             raise LungfeatError("--horizon is for survival. Name the column of times with --time.")
         return as_outcome(dataset.outcome)
     time, events = dataset.time, dataset.time[dataset.y == 1]
+    if (patients := len(np.unique(dataset.groups[dataset.y == 1]))) < FEWEST_EVENTS:
+        raise LungfeatError(
+            f"Only {patients} patients have the event in {dataset.schema.label}, and a survival model needs "
+            f"{FEWEST_EVENTS}. If the other value is the event, name it with --positive."
+        )
 
     def counts(horizon: float) -> tuple[int, int]:
         return int((events <= horizon).sum()), int((time > horizon).sum())

@@ -77,7 +77,7 @@ class FusionModel(OutcomeEstimator):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         splits = inner_folds(self.cv, outcome.strata(y), groups, seed)
         selector = LassoSelector(splits, stability=1 / len(splits), outcome=outcome)
-        self.fusion_ = BlockFusion(block_columns(self.blocks, self), selector, scaling="robust")
+        self.fusion_ = BlockFusion(block_columns(self.blocks, self), selector, scaling=outcome.scaling)
         features, stage = np.asarray(self.fusion_.fit_transform(X, y)), self.fusion_.freeze()
         self.n_networks_ = min(len(splits), max(2, BAGGED_ROWS // len(y)))
         weights = feature_weights(self.fusion_, features, outcome.targets(y), len(splits))[
@@ -93,7 +93,7 @@ class FusionModel(OutcomeEstimator):
         terms = self._find_products(X, outcome.residuals(y, scores, committee.offsets), groups)
         self.products_: list[Term] = []
         if terms:
-            wider, products = _with_products(stage, features.shape[1], X, list(terms))
+            wider, products = _with_products(stage, features.shape[1], X, y, outcome, list(terms))
             evidence = np.array(list(terms.values()))[:, None] / len(y) / outcome.width(y)
             bent = train(
                 np.hstack([features, products]), np.vstack([weights, evidence.repeat(self.n_networks_, 1)])
@@ -169,10 +169,12 @@ class FusionClassifier(ClassifierMixin, FusionModel):
     outcome = "classes"
 
 
-def _with_products(stage: Form, width: int, X: NDArray, terms: list[Term]) -> tuple[Form, NDArray]:
+def _with_products(
+    stage: Form, width: int, X: NDArray, y: NDArray, outcome: Outcome, terms: list[Term]
+) -> tuple[Form, NDArray]:
     """The stage with the terms after its `width` features, and the terms' values on `X`."""
     factors = np.unique(np.concatenate(terms))
-    scaling, scaled = fit_scaling(X[:, factors], "robust")
+    scaling, scaled = fit_scaling(X[:, factors], outcome.scaling, y)
     products = fit_products(scaled, [tuple(np.searchsorted(factors, term).tolist()) for term in terms])
     inputs = Beside((stage, Chain((Columns(factors), scaling))))
     multiplied = Chain((Columns(width + np.arange(len(factors))), products))

@@ -18,7 +18,6 @@ from lungfeat.learn.ridge import held_out_loss, held_out_scores
 MAX_STEPS = 300
 MAX_MOMENTUM = 0.95
 STEP_SIZE = 0.25  # as a share of the inverse of the loss's curvature
-START_SPREAD = 0.5  # of a hidden unit's input: enough to bend, too little to saturate
 TEMPERATURE_SPREAD = 0.5  # the prior standard deviation of the calibration's log slope
 
 
@@ -104,7 +103,7 @@ class _Members:
         self.rates = ((rate * weights / curvature).astype(np.float32), rate / units, rate / members / 2)
 
         # Units start as equal pairs of opposite sign, so that an untrained member says nothing.
-        start = rng.normal(size=(len(weights), members, outputs, units // 2)) * START_SPREAD
+        start = rng.normal(size=(len(weights), members, outputs, units // 2)) * outcome.start_spread
         self.first = (np.tile(start, 2).reshape(len(weights), members, -1) * weights**0.5).astype(np.float32)
         signs = np.kron(np.eye(outputs), np.repeat([[1], [-1]], units // 2, axis=0)) / np.sqrt(units)
         self.second = np.tile(signs, (members, 1, 1)).astype(np.float32)

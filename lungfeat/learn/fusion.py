@@ -35,8 +35,9 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     summary : float, int or None
         The share of a block's variance that its principal components hold or, from 2 up, their number.
         None leaves them out.
-    scaling : "minmax", "standard", "robust" or "none"
-        "robust" draws outliers in with tanh before standardising.
+    scaling : "minmax", "standard", "robust", "adaptive" or "none"
+        "robust" draws outliers in with tanh before standardising. "adaptive" is for a numeric `y`, and spares
+        the columns that `y` follows in a straight line.
 
     Attributes
     ----------
@@ -111,7 +112,7 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     def _fit_block(
         self, name: str, X: NDArray, columns: NDArray, y: ArrayLike | None, groups: ArrayLike | None
     ) -> tuple[Form, NDArray]:
-        scaling, scaled = fit_scaling(X.take(columns, axis=1), self.scaling)
+        scaling, scaled = fit_scaling(X.take(columns, axis=1), self.scaling, y)
         chosen = self._select(name, scaled, y, groups)
         self.columns_[name], self.scalings_[name] = columns, scaling
         self.support_[columns[chosen]] = True
@@ -179,7 +180,7 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.target_tags.required = self.local not in (None, "all")
+        tags.target_tags.required = self.local not in (None, "all") or self.scaling == "adaptive"
         return tags
 
 

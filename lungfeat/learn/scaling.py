@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import eigh
 
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Chain, Impute, Projection, Rescale, Squash
 
-SCALINGS = ("minmax", "standard", "robust", "none")
+SCALINGS = ("minmax", "standard", "robust", "adaptive", "none")
 NORMAL_IQR = 1.349  # in standard deviations
 SQUASH_WIDTH = 2.0  # in standard deviations: values inside it stay nearly linear
+LINEAR_WIDTH = 3.0  # in training ranges, for a column whose outliers carry signal
 
 
 def quantiles(X: NDArray, shares: Sequence[float]) -> NDArray[np.float64]:
@@ -29,16 +30,19 @@ def varying(X: NDArray) -> NDArray[np.bool_]:
     return high - low > 1e-12 * np.maximum(abs(low), abs(high))
 
 
-def fit_scaling(X: NDArray, scaling: str) -> tuple[Form, NDArray[np.float64]]:
+def fit_scaling(X: NDArray, scaling: str, y: ArrayLike | None = None) -> tuple[Form, NDArray[np.float64]]:
     """The step that fills gaps with medians and scales, and its result on `X`, whose columns all vary."""
     low, lower, median, upper, high = quantiles(X, (0, 0.25, 0.5, 0.75, 1))
     steps: list[Form] = [Impute(median)]
     X = steps[0].apply(X)
-    if scaling == "robust":
+    if scaling in ("robust", "adaptive"):
         spread = (upper - lower) / NORMAL_IQR
         flat = spread <= 1e-12 * abs(median)
         spread[flat] = _deviation(X[:, flat], (high - low)[flat])
-        steps += [Rescale(median, SQUASH_WIDTH * spread), Squash()]
+        width = SQUASH_WIDTH * spread
+        if scaling == "adaptive":
+            width = np.where(_is_linear(X - median, width, np.asarray(y)), LINEAR_WIDTH * (high - low), width)
+        steps += [Rescale(median, width), Squash()]
         X = Chain(tuple(steps[1:])).apply(X)
         steps.append(Rescale(X.mean(axis=0), X.std(axis=0)))
     elif scaling == "standard":
@@ -46,6 +50,15 @@ def fit_scaling(X: NDArray, scaling: str) -> tuple[Form, NDArray[np.float64]]:
     elif scaling == "minmax":
         steps.append(Rescale(low, high - low))
     return Chain(tuple(steps)), X if scaling == "none" else steps[-1].apply(X)
+
+
+def _is_linear(centred: NDArray, width: NDArray, y: NDArray) -> NDArray[np.bool_]:
+    """Whether a line in each column fits `y` clearly better than one in its tanh, by the likelihood ratio."""
+    scaled, target = centred / width, (y - y.mean()) / y.std()
+    straight, squashed = (
+        1 + 1e-9 - (target @ X / len(y) / X.std(axis=0)) ** 2 for X in (scaled, np.tanh(scaled))
+    )
+    return len(y) * np.log(squashed / straight) > np.log(centred.shape[1])
 
 
 def _deviation(X: NDArray, span: NDArray) -> NDArray[np.float64]:

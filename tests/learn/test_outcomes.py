@@ -153,3 +153,13 @@ def test_prediction_intervals_widen_with_the_errors():
 def test_survival_needs_times_and_events(y):
     with pytest.raises(ValueError, match=r"two columns|no event"):
         FusionModel("survival").fit(np.eye(9), y)
+
+
+@pytest.mark.parametrize("link", [np.asarray, np.log])
+def test_a_skewed_predictor_is_followed_into_its_tail_or_drawn_in_as_the_measurement_needs(link):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 0.7, (3400, 8))
+    best = link(X[:, 0]) / link(X[:, 0]).std()
+    y = best + rng.normal(0, 0.33, 3400)
+    predicted = FusionModel("continuous").fit(X[:400], y[:400]).predict(X[400:])
+    assert sk.r2_score(y[400:], predicted) > sk.r2_score(y[400:], best[400:]) - 0.04

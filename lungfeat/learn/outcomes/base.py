@@ -26,6 +26,8 @@ class Outcome(ABC):
     main: ClassVar[str]  # the headline score
     ranking: ClassVar[str] = "c_index"  # the score that is 0.5 by chance, and compares rows within a cell
     categorical: ClassVar[bool] = False  # whether y holds codes, and the outputs are their probabilities
+    scaling: ClassVar[str] = "robust"  # of the fusion stage
+    start_spread: ClassVar[float] = 0.5  # of a hidden unit's input: enough to bend, too little to saturate
     curvature: ClassVar[float]  # about the most that the loss of one row has in its score
 
     @property

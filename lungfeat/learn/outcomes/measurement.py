@@ -22,6 +22,10 @@ class Measurement(Outcome):
 
     name = "continuous"
     main = "r2"
+    scaling, start_spread = (
+        "adaptive",
+        0.15,
+    )  # a probability levels off at the extremes, but a measurement need not
     curvature = 1.0
 
     @property

@@ -10,6 +10,10 @@ from lungfeat.learn.fitting import parts
 
 SCALINGS = {
     "robust": "centred on the median, scaled by the interquartile range, compressed with tanh and standardised",
+    "adaptive": (
+        "centred on the median, scaled by the interquartile range, compressed with tanh (unless the outcome "
+        "followed them in a straight line) and standardised"
+    ),
     "minmax": "min-max scaled",
     "standard": "standardised",
 }
