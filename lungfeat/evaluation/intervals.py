@@ -69,10 +69,13 @@ class Estimates:
 def between_sites(sites: Estimates, variance: pd.Series, *, new: bool) -> pd.Series:
     """The margin of the mean over all possible sites or, if `new`, of one more site. A site is a "repeat"."""
     count, spread = sites.values.count(), sites.values.var()
+    freedom = (count - 1).where(count > 1)
     sampling = (sites.influence**2).sum(axis=(0, 1)) / count
     of_mean = np.fmax(spread / count, variance)
-    true_spread = (spread - sampling).clip(lower=0) if new else 0
-    return stats.t.ppf(0.975, (count - 1).where(count > 1)) * (of_mean + true_spread) ** 0.5
+    # Few sites may differ little by luck, so only what sampling explains nine times in ten is taken off.
+    surely = stats.chi2.ppf(0.1, freedom) / freedom
+    true_spread = (spread - surely * sampling).clip(lower=0) if new else 0
+    return stats.t.ppf(0.975, freedom) * (of_mean + true_spread) ** 0.5
 
 
 def interval(

@@ -15,7 +15,7 @@ from lungfeat.learn.forms.basic import Beside, Chain, Columns, Products, Project
 
 Term = tuple[int, ...]  # the columns that are multiplied
 
-LEVEL = 0.02  # the chance of a false square, and that of a false interaction
+LEVEL = 0.02  # the chance of a false square, and likewise of a cube and of an interaction
 MOST_TERMS = 20
 MOST_FACTORS = 3
 
@@ -26,20 +26,21 @@ def find_products(
     """The terms that explain `residuals`, each with its chi-square.
 
     `X` is standardised. Any column may be squared, and is then tested as one of its number of `rivals`.
-    Only the `paired` columns are multiplied by each other. `visits` is the rows for each patient.
+    Only the `paired` columns are cubed or multiplied by each other. `visits` is the rows for each patient.
     """
     X, width = X.astype(np.float32, copy=False), residuals.shape[1]
-    squares = X * X
-    squares -= 1 + X * np.einsum("rc,rc->c", squares, X) / len(X)  # what a line cannot give
-    counts, family = np.unique(rivals, return_inverse=True)
-    square_limits = stats.chi2.isf(LEVEL / counts, width)[family]
+    squares = _beyond(X * X, X)
+    powers = np.hstack([squares, _beyond(_beyond(X[:, paired] ** 3, X[:, paired]), squares[:, paired])])
+    counts, family = np.unique(np.append(rivals, rivals[paired]), return_inverse=True)
+    limits = stats.chi2.isf(LEVEL / counts, width)[family]
     basis = orth(np.column_stack([np.ones(len(X)), X[:, paired]]), rcond=1e-5)
     found: dict[Term, float] = {}
     while len(found) < MOST_TERMS:
         left = (residuals - basis @ (basis.T @ residuals)).astype(np.float32)
-        chi_squares = _chi_square(left.T @ squares, (left**2).T @ squares**2) / visits
-        best = int((chi_squares - square_limits).argmax())
-        candidates = [(chi_squares[best] - square_limits[best], chi_squares[best], (best, best))]
+        chi_squares = _chi_square(left.T @ powers, (left**2).T @ powers**2) / visits
+        best = int((chi_squares - limits).argmax())
+        power = (best,) * 2 if best < X.shape[1] else (int(paired[best - X.shape[1]]),) * 3
+        candidates = [(chi_squares[best] - limits[best], chi_squares[best], power)]
         if len(paired):
             factors = [(column,) for column in paired.tolist()] + [t for t in found if len(t) < MOST_FACTORS]
             chi_squares = _interactions(Products(tuple(factors)).apply(X), X[:, paired], left) / visits
@@ -55,6 +56,12 @@ def find_products(
         new = new - basis @ (basis.T @ new)
         basis = np.hstack([basis, orth(new[:, new.std(axis=0) > 1e-4], rcond=1e-5)])
     return found
+
+
+def _beyond(values: NDArray, centred: NDArray) -> NDArray:
+    """What a line in the same column of `centred` leaves of each column of `values`."""
+    slopes = np.einsum("rc,rc->c", values, centred) / (np.einsum("rc,rc->c", centred, centred) + 1e-3)
+    return values - values.mean(axis=0) - centred * slopes
 
 
 def _interactions(first: NDArray, second: NDArray, residuals: NDArray) -> NDArray:

@@ -93,7 +93,7 @@ def test_predictions_follow_the_input_rows_whatever_the_columns_order(model, tmp
 
 def test_odd_patients_are_flagged_and_usual_ones_are_not(model):
     new = clinic(210)[150:].reset_index(drop=True)
-    new.loc[0, "lab_2"] = 3200.0
+    new.loc[0, "lab_2"] = 40.0
     new.loc[1, "hospital"], new.loc[2, "smoker"] = "East", "pipe"
     new.iloc[3, 2:-1] = None
     results = lungfeat.predict(model, table=new, explain=True)
@@ -116,7 +116,7 @@ def test_predict_overwrites_nothing_but_predictions(model, tmp_path):
 def test_predict_names_what_it_lacks(model, tmp_path):
     with pytest.raises(LungfeatError, match="lab_3"):
         lungfeat.predict(model, table=clinic(5).drop(columns="lab_3"))
-    with pytest.raises(LungfeatError, match="--table"):
+    with pytest.raises(LungfeatError, match="`table`"):
         lungfeat.predict(model)
     with pytest.raises(LungfeatError, match="not a model folder"):
         lungfeat.predict(tmp_path, table=clinic(5))

@@ -29,7 +29,9 @@ def clinic(kind, rows=150):
 @pytest.mark.parametrize("kind", OPTIONS)
 def test_a_saved_model_predicts_and_explains(kind, tmp_path):
     lungfeat.train(table=clinic(kind), label="y", output=tmp_path, cv=0, **OPTIONS[kind])
-    new = pd.DataFrame({"a": [0.1, 0.1, None], "b": [-1.5, 1.5, None], "c": [0.1, 0.1, None]})
+    new = pd.DataFrame(
+        {"a": [0.1, 0.1, None], "b": [-1.5, 1.5, None], "c": [0.1, 0.1, None], "id": list("pqr")}
+    )
     results = lungfeat.predict(tmp_path, table=new, explain=True)
     assert list(results.columns[1:-4]) == COLUMNS[kind] and list(results["status"]) == ["ok", "ok", "failed"]
     assert float(results["prediction"][0]) < float(results["prediction"][1])

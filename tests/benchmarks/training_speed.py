@@ -1,6 +1,6 @@
 """The Lasso beside scikit-learn's, one fit, `train` and `study fusion`, at 404 x 15,151.
 
-python -m tests.benchmarks.training_speed [lasso] [fit] [train] [study]
+python -m tests.benchmarks.training_speed [lasso] [fit] [train] [study] [coxnet]
 """
 
 import multiprocessing
@@ -14,13 +14,14 @@ from pathlib import Path
 import psutil
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV
-from sklearn.preprocessing import minmax_scale
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import minmax_scale, scale
 from threadpoolctl import threadpool_limits
 
 from lungfeat.evaluation.models import fusion_model
 from lungfeat.learn.lasso import LassoSelector
 from tests.benchmarks.timing import timed
-from tests.learn.cohorts import as_table, fusion_cohort
+from tests.learn.cohorts import as_table, fusion_cohort, outcome_from
 
 PEER_CAP_S = 60
 
@@ -54,11 +55,11 @@ def fit():
         print(f"One fit, {preset or 'default'}: {cpu_seconds(fusion_model(blocks, preset), X, y):.1f} CPU s")
 
 
-def command(*arguments):
+def command(*arguments, kind="classes"):
     """Wall time, and the CPU time and peak memory of the command with its workers."""
     with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "cohort.parquet")
-        as_table(*fusion_cohort()).to_parquet(table)
+        X, y, blocks = fusion_cohort()
+        table, cohort = Path(folder, "cohort.parquet"), as_table(X, y, blocks)
         data = [
             "--table",
             table,
@@ -69,6 +70,13 @@ def command(*arguments):
             "--block",
             "cnn=cnn_*",
         ]
+        if kind == "survival":
+            cohort[["years", "outcome"]] = outcome_from(kind, 1.5 * y)
+            data += ["--time", "years"]
+        elif kind != "classes":
+            cohort["outcome"] = outcome_from(kind, 2.0 * y - 1)
+            data += ["--outcome", kind]
+        cohort.to_parquet(table)
         start, peak, spent = time.monotonic(), 0, {}
         process = psutil.Popen(
             [sys.executable, "-m", "lungfeat", *arguments, *data, "-o", Path(folder, "model")]
@@ -84,11 +92,36 @@ def command(*arguments):
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, arguments)
     wall = time.monotonic() - start
-    print(f"{' '.join(arguments)}: {wall:.0f} s, {sum(spent.values()):.0f} CPU s, {peak / 2**30:.2f} GiB")
+    print(
+        f"{' '.join(arguments)}, {kind}: {wall:.0f} s, {sum(spent.values()):.0f} CPU s, {peak / 2**30:.2f} GiB"
+    )
 
 
 def train():
-    command("train")
+    for kind in ("classes", "survival", "continuous", "ordinal"):
+        command("train", kind=kind)
+
+
+def coxnet():
+    """Beside scikit-survival's path of 100 penalties on all rows and in ten folds, if that is installed."""
+    from sksurv.linear_model import CoxnetSurvivalAnalysis
+    from sksurv.util import Surv
+
+    X, y, blocks = fusion_cohort(323)
+    X, y = scale(X[:, blocks["radiomics"]]), outcome_from("survival", 1.5 * y)
+    LassoSelector(outcome="survival").fit(X[:, :5], y)
+    ours, theirs = (
+        cpu_seconds(LassoSelector(outcome="survival"), X, y),
+        Surv.from_arrays(y[:, 1] > 0, y[:, 0]),
+    )
+    whole = CoxnetSurvivalAnalysis(l1_ratio=1.0)
+    peer = cpu_seconds(whole, X, theirs)
+    for rows, _ in KFold(10).split(X):
+        if peer < PEER_CAP_S:
+            peer += cpu_seconds(
+                CoxnetSurvivalAnalysis(l1_ratio=1.0, alphas=whole.alphas_), X[rows], theirs[rows]
+            )
+    print(f"Survival selection on {X.shape}: {ours:.3f} CPU s; Coxnet {peer:.1f} or more; {peer / ours:.0f}x")
 
 
 def study():
@@ -96,6 +129,6 @@ def study():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lasso, fit, train, study)}
-    for name in sys.argv[1:] or parts:
+    parts = {part.__name__: part for part in (lasso, fit, train, study, coxnet)}
+    for name in sys.argv[1:] or ("lasso", "fit", "train", "study"):
         parts[name]()
