@@ -18,7 +18,7 @@ from segmentation.data import CONTOURED, LEFT_OUT_OF_TRIAL, PATIENTS, read_conto
 from segmentation.slices import list_slices
 
 TRIAL = Schedule(epochs=16, steps_per_epoch=200, learning_rate=1.5e-3, seed=1)
-FINAL = Schedule(epochs=10, steps_per_epoch=200, learning_rate=6e-4, seed=2)
+FINAL = Schedule(epochs=4, steps_per_epoch=200, learning_rate=3e-4, seed=2)
 CONTOURED_WEIGHT, SLICE_WEIGHT = 2.5, 0.07  # how often each is drawn, against a scan with rule-made labels
 
 

@@ -1,5 +1,6 @@
 """The two steps of the ResU-Net that run on the device. Each hands its result back on the host."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ TURNED_SLICES = 12
 STEADYING_MM = 2.5
 SOLID_ABOVE_HU = -150
 SURE_LOGIT = 3.0
+MAJORITY_LOGIT = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,24 +126,40 @@ def _outputs(network: FoldedResUNet, convention: Convention, frames: Tensor, sta
 def _steadied(
     outputs: _Outputs, convention: Convention, frames: Tensor, stacks: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The odds and the classes. In solid tissue an edge is a guess, which may jump from slice to slice.
+    """The odds and the classes. In solid tissue an edge is a guess, which is ragged and jumps between slices.
 
-    Where the network is unsure there, the odds become the median of three slices, which leaves a sloping edge alone.
+    Where the network is unsure there, the odds become the median of three slices, and lean to the majority of
+    the pixels around. Neither moves a smooth edge.
     """
-    odds, classes = outputs.odds.clone(), torch.empty_like(outputs.likeliest)
+    odds, classes = outputs.odds.clone(), torch.zeros_like(outputs.likeliest)
 
     def step(part: slice) -> None:
-        edge = edge_logit(frames[part], convention)
+        logits = odds[part] + edge_logit(frames[part], convention)
+        inside = logits > 0
         if convention.solid and convention.scheme != "region":
-            below, own, above = outputs.odds[stacks[part]].unbind(1)
-            median = own.clamp(torch.minimum(below, above), torch.maximum(below, above))
-            odds[part] = torch.where(
-                (frames[part] > SOLID_ABOVE_HU) & ((own + edge).abs_() < SURE_LOGIT), median, own
+            unsure = torch.nonzero(
+                (frames[part] > SOLID_ABOVE_HU) & (logits.abs() < SURE_LOGIT), as_tuple=True
             )
-        classes[part] = outputs.likeliest[part] * (odds[part] + edge > 0)
+            slices, rows, columns = unsure
+            below, own, above = outputs.odds[stacks[part][slices].T, rows, columns]
+            change = own.clamp(torch.minimum(below, above), torch.maximum(below, above)) - own
+            change += MAJORITY_LOGIT * functional.softshrink(_count_around(inside)[unsure] / 12.5 - 1, 0.2)
+            odds[part][unsure] = own + change
+            inside[unsure] = logits[unsure] + change > 0
+        classes[part] = outputs.likeliest[part] * inside
 
     in_batches(step, len(odds), odds.device)
     return odds, classes
+
+
+def _count_around(inside: Tensor) -> Tensor:
+    """How many of the 5 x 5 pixels around each are inside. Beside a straight edge that is 10 or 15."""
+    counts = functional.pad(inside.to(torch.uint8), (2, 2, 2, 2))
+    for axis in (1, 2):
+        counts = functools.reduce(
+            torch.add, (counts.narrow(axis, first, inside.shape[axis]) for first in range(5))
+        )
+    return counts
 
 
 def _is_upside_down(

@@ -65,6 +65,11 @@ class Painter:
             depth = self.blob(centres, 3 + 30 * self.rng.random() ** 1.2)
             extent = (depth / self.rng.choice([1, 1, 3, 6])).clamp(0, 1)
             hu = self._denser(hu, self._solid_tissue(), extent * self.reach())
+            if self.rng.random() < 0.35:  # cavities and wide bronchi, which must not pass for the gut
+                cysts = 3 * (self.noise(self.rng.uniform(4, 12), 0.7) - self.rng.uniform(0, 0.9))
+                hu = hu.lerp(
+                    self.texture(-1010, -880, 15), torch.minimum(cysts, depth - 1).clamp(0, 1) * self.lung
+                )
         return hu
 
     def collapse(self, hu: Tensor) -> Tensor:
