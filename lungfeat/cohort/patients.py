@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 # What anonymisers write for every patient alike.
 _PLACEHOLDER = re.compile(
-    r"anon[a-z]*|de-?identified|removed|unknown|patient(id)?|none|null|no_?id|n/?a|0+|x+|\W*", re.IGNORECASE
+    r"anon[a-z]*|de-?identified|removed|unknown|patient(id)?|none|null|no_?id|n/?a|x+|\W*", re.IGNORECASE
 )
 _IMPLAUSIBLE_SCANS = 8  # for an input that is all of one patient
 

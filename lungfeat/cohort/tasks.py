@@ -1,5 +1,6 @@
 """What is left to do for a case, and how its result enters the run folder."""
 
+import os
 from dataclasses import dataclass, replace
 
 from lungfeat.atomic import atomic_file
@@ -69,11 +70,15 @@ def commit(folder: RunFolder, outcome: CaseResult) -> None:
     """
     record = replace(outcome.record, error=without_file_names(outcome.record.error))
     file = folder.record_file(record.case_id)
-    if outcome.mask and folder.mask_sha256(record.case_id) != record.replaced_sha256:
+    if not outcome.mask:
+        record.write(file)
+        return
+    if folder.mask_sha256(record.case_id) != record.replaced_sha256:
         return  # it was edited meanwhile, and the next command takes the edit up
-    record.write(file)
-    if outcome.mask:
-        with atomic_file(folder.mask(record.case_id)) as scratch:
-            scratch.write_bytes(outcome.mask)
-        if record.replaced_sha256:
-            replace(record, replaced_sha256="").write(file)
+    with atomic_file(folder.mask(record.case_id)) as scratch, scratch.open("wb") as stream:
+        stream.write(outcome.mask)
+        stream.flush()
+        os.fsync(stream.fileno())  # now, so that the mask follows its record within an instant
+        record.write(file)
+    if record.replaced_sha256:
+        replace(record, replaced_sha256="").write(file)

@@ -20,7 +20,7 @@ def write_visits(folder, patients, rng):
         scan, mask = lungfeat.chest_phantom((16, 32, 32), rng.uniform(0, 0.3), seed=number)
         save_volume(folder / f"{number}.nii.gz", mask.labels, scan.affine_lps)
         for visit in range(1, VISITS + 1):
-            hu = scan.hu + rng.normal(0, 3, scan.hu.shape).round()
+            hu = (scan.hu + rng.normal(0, 3, scan.hu.shape)).clip(-1024).round().astype(np.int16)
             slices = ct_slices(hu, scan.affine_lps, patient=f"{number:04}", study=visit)
             rows.append((save_dicom(folder / f"{number}-{visit}", slices), folder / f"{number}.nii.gz"))
     return pd.DataFrame(rows, columns=["Image", "Mask"])

@@ -65,7 +65,9 @@ def test_a_stopped_command_leaves_no_worker_and_resumes(manifest, clean, tmp_pat
     (os.killpg if stop == signal.SIGINT else os.kill)(command.pid, stop)
     assert "Traceback" not in command.communicate()[0]
     wait_until(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
-    done = {name: stamp for name, stamp in stamps(tmp_path).items() if name.startswith("p") and name != "p7"}
+    done = {
+        name: stamp for name, stamp in stamps(tmp_path).items() if RunFolder(tmp_path).mask(name).exists()
+    }
     assert 0 < len(done) < COUNT - 1
     if stop == signal.SIGINT:
         assert sorted(Run.open(tmp_path).blocks()["density"].index) == sorted(done)

@@ -1,6 +1,5 @@
 """Nothing in a run is replaced in silence."""
 
-import errno
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 from filelock import SoftFileLock
 
 from lungfeat import LungfeatError, Run, chest_phantom, extract, forget, write_scan
-from lungfeat.cohort import folder, tasks
+from lungfeat.cohort import folder
 from tests.cohort.scans import QUICK, SHAPE, density, edit_mask, outputs, stamps, write_cohort
 from tests.io.samples import chest_hu, ct_slices, save_dicom
 from tests.segmenter.helpers import SAMPLE
@@ -97,12 +96,14 @@ def test_an_untouched_mask_is_not_taken_for_an_edit(manifest, mishap):
 
 
 def test_a_stop_between_record_and_mask_leaves_no_false_edit(manifest, monkeypatch):
-    def full(path):
-        raise OSError(errno.ENOSPC, "full")
+    def move(path, target, real=Path.replace):
+        if target.name == MASK.name:
+            raise KeyboardInterrupt
+        real(path, target)
 
     density("scans")
-    with monkeypatch.context() as patch, pytest.raises(LungfeatError, match="is full"):
-        patch.setattr(tasks, "atomic_file", full)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", move)
         density(manifest)
     assert density(manifest, roi=1).cases.loc["p0", "mask_source"] == "user"
 
