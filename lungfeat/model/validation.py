@@ -62,7 +62,7 @@ def validate_model(model: Model, dataset: Dataset, recalibrate: bool) -> Validat
         model.profile and block_shifts(model.profile, dataset),
         new_batches(model.batches.names, model.batches.names_of(dataset)) if model.batches else {},
         _familiar_rows(model, results),
-        _recalibrate(model, dataset, values) if recalibrate else None,
+        _recalibrate(model, results, values) if recalibrate else None,
     )
 
 
@@ -119,10 +119,16 @@ def _familiar_rows(model: Model, results: CohortResults) -> int:
     return len(shared) if agree.all() and by_chance < 0.001 else 0
 
 
-def _recalibrate(model: Model, dataset: Dataset, values: NDArray) -> Recalibration:
+def _recalibrate(model: Model, results: CohortResults, values: NDArray) -> Recalibration:
     """The outcome's plain regression, on the model's own linear predictor."""
     outcome, threshold = outcome_of(model), stored_threshold(model)
+    dataset, scored_before = results.dataset, results.models[SAVED]
     _require_enough(dataset)
+    if not scored_before.score(outcome.ranking) > 0.5:
+        raise TableError(
+            f"The model ranks this cohort no better than chance ({scored_before.score(outcome.ranking):.3f}), so "
+            "--recalibrate would turn its predictions round. If the label is coded the other way, give --positive."
+        )
     predictor = LinearPredictor.of(outcome.name, values.shape[1])
     rule = Threshold(method="youden") if threshold.method == "own" else threshold
     problem = replace(Problem.of(dataset), X=predictor.apply(values), outcome=outcome, threshold=rule)

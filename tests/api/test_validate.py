@@ -106,3 +106,12 @@ def test_nothing_of_the_users_is_replaced(trained, tmp_path):
     lungfeat.validate(model, table=cohort, output=tmp_path, recalibrate=True)
     with pytest.raises(LungfeatError, match="lies inside"):
         lungfeat.validate(tmp_path / "model", table=cohort, output=tmp_path)
+
+
+def test_a_label_coded_the_other_way_round_is_named_and_never_learnt(trained, tmp_path):
+    cohort = clinic("classes", seed=6)
+    options = {"table": cohort.assign(ill=1 - cohort["ill"]), "output": tmp_path}
+    with pytest.raises(LungfeatError, match="turn its predictions round"):
+        lungfeat.validate(trained("classes").path, recalibrate=True, **options)
+    lungfeat.validate(trained("classes").path, **options)
+    assert "worse than chance" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -128,8 +128,10 @@ def headline(scored: Scored) -> str:
     phrase = f"its {short_name(main)} is {with_interval(scored.scores.loc[main])}"
     if scored.interval_method == "new_site":
         phrase += " at a new site"
-    is_shown = scored.scores.loc[scored.outcome.ranking, "low"] > 0.5
-    return phrase if is_shown else f"{phrase}, which is not shown to beat chance"
+    ranking = scored.scores.loc[scored.outcome.ranking]
+    if ranking.high < 0.5 and not scored.refitted:
+        return f"{phrase}, which is worse than chance: see whether the label is coded the other way round"
+    return phrase if ranking.low > 0.5 else f"{phrase}, which is not shown to beat chance"
 
 
 def _tiles(results: CohortResults) -> list[tuple[str, ...]]:

@@ -14,6 +14,7 @@ from lungfeat.report.model.scanners import sites_and_scanners
 from lungfeat.report.model.scores import threshold_phrase, with_interval
 from lungfeat.report.sections import Section, Table
 
+RATIOS, FAR_OFF = ("calibration_slope", "observed_expected"), 3
 SHIFT_HEADINGS = {
     "columns": "Columns",
     "median_shift": "Median shift",
@@ -55,6 +56,15 @@ def summary(validation: Validation) -> str:
 
 def cautions(validation: Validation) -> list[str]:
     found = cohort_cautions(validation.results, validation.model.untrained_encoder)
+    scored = validation.results.models[validation.results.name]
+    for key, title in scored.outcome.labels.items():
+        score = scored.scores.loc[key]
+        if key.startswith(RATIOS) and (0 < score.high < 1 / FAR_OFF or score.low > FAR_OFF):
+            found.append(
+                f"{title} is {with_interval(score)}, far from 1. Check that the outcome has the unit and the "
+                "definition that it had in training."
+            )
+            break
     if validation.familiar_rows:
         found.append(
             f"{validation.familiar_rows:,} rows have the ID and the outcome of a training row. If they are the same "
