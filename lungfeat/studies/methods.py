@@ -166,7 +166,10 @@ def _model(name: str, model: Any) -> str:
     members = ", ".join(_full_name(member) for member in getattr(model, "members_", ()))
     match model:
         case PointScore():
-            return f"a sum of points, which are {POINTS[model.method]}"
+            return (
+                f"a sum of points, which are {POINTS[model.method]}. An unknown value gets about its factor's mean "
+                "points, and the score's own cut-off maximises Youden's index"
+            )
         case ensembles.SoftVoting():
             weights = "" if model.weights is None else f", weighted {':'.join(map(str, model.weights))}"
             return f"the mean of the probabilities of {members}{weights}"
