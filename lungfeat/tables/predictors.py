@@ -25,7 +25,7 @@ def propose_predictor(sheet: Sheet, name: str) -> Values:
     """Complete a predictor's entry, or set the column aside. Return its values."""
     stated, (values, cells) = sheet.columns[name], sheet.numbers(name)
     if np.isnan(values).all() and (cells is None or not cells["problem"].any()):
-        sheet.set_aside(name, "They hold no values")
+        sheet.set_aside(name, "No values")
         return values
     kind = stated.type or _type(sheet, name, values, cells)
     if kind == "category" and not stated.levels and not _propose_levels(sheet, name):

@@ -16,8 +16,8 @@ from lungfeat.tables.personal import is_name, personal_kind
 from lungfeat.tables.sheet import Sheet
 
 Proposal = tuple[str, str]  # a role, and the reason
-_DATES, _IDS = "They hold dates", "They hold IDs (--keep overrides)"
-_REPEATS = "They repeat as patients do (--keep overrides)"
+_DATES, _IDS = "Dates", "IDs (--keep overrides)"
+_REPEATS = "Values that repeat as patients do (--keep overrides)"
 _CANDIDATES = 100  # columns whose repeats are examined
 
 
@@ -58,7 +58,7 @@ def _keep_personal_out(sheet: Sheet, name: str, words: bool) -> None:
         )
     if kind and not sheet.columns[name].role:
         whole = says(name, "whole name") and _many(sheet.frame[name])
-        sheet.set_aside(name, f"They hold {kind}", "patient" if whole else "ignore")
+        sheet.set_aside(name, kind.capitalize(), "patient" if whole else "ignore")
 
 
 def _many(column: pd.Series) -> bool:
@@ -81,7 +81,7 @@ def _text_role(column: pd.Series) -> Proposal | None:
         return proposal
     names = np.mean([is_name(cell) for cell in counts.index[:200]]) >= 0.9 and not says(name, "thing")
     if names and (len(counts) > 5 or counts.index.str.contains("[,^]").all() or "name" in fold(name)):
-        return "patient" if _many(column) else "ignore", "They seem to hold names (--keep overrides)"
+        return "patient" if _many(column) else "ignore", "Probably names (--keep overrides)"
     common, rows = counts[counts > 1], counts.sum()
     coded = counts.index.str.fullmatch(r"[\w.\-]*\d[\w.\-]*").mean() >= 0.9 and not says(name, "thing")
     if coded and len(counts) > max(20, rows / 6) and counts.max() <= max(5, rows / 8):
@@ -89,12 +89,12 @@ def _text_role(column: pd.Series) -> Proposal | None:
     if 2 * common.sum() >= rows and len(common) <= 100:
         return None
     repeats = len(common) and 2 * rows > len(column) and counts.max() <= rows / 8 and _many(column)
-    return ("patient", _REPEATS) if repeats else ("ignore", "They hold free text (--keep overrides)")
+    return ("patient", _REPEATS) if repeats else ("ignore", "Free text (--keep overrides)")
 
 
 def _number_role(name: str, values: Values, sheet: Sheet) -> Proposal | None:
     if name.startswith("diagnostics_"):
-        return "ignore", "They hold PyRadiomics's diagnostics"
+        return "ignore", "PyRadiomics's diagnostics"
     if not len(known := values[~np.isnan(values)]):
         return None
     whole = known.min() >= 0 and not np.any(known % 1)  # radiomics has a feature called Id
@@ -105,13 +105,13 @@ def _number_role(name: str, values: Values, sheet: Sheet) -> Proposal | None:
     if not whole or len(distinct := np.unique(known)) < 4:
         return None
     if _tells_birth(values, sheet):
-        return "ignore", "They seem to hold birth dates (--keep overrides)"
+        return "ignore", "Probably birth dates (--keep overrides)"
     if known.min() >= 1e6 and len(f"{known.min():.0f}") == len(f"{known.max():.0f}") and np.any(known % 100):
         return ("patient", _IDS) if len(distinct) >= 10 else None
     count, span = len(known), distinct[-1] - distinct[0] + 1
     dense = span <= 1.5 * count and (known.min() <= 1 or known.min() >= 1000 or count >= 100)
     if len(distinct) == count >= 10 and (says(name, "counter") or (dense and not says(name, "demographic"))):
-        return "ignore", "They count the rows (--keep overrides)"
+        return "ignore", "A count of the rows (--keep overrides)"
     return None
 
 
@@ -146,7 +146,7 @@ def _choose_id(sheet: Sheet) -> None:
     proposed = [name for name in sheet.named("patient") if sheet.columns[name].reason in (_IDS, "--group")]
     ranked = [name for kind in (*IDS, "counter") for name in proposed if says(name, kind)]
     if ranked and not sheet.one("id"):
-        sheet.set(ranked[0], role="id", reason="It is headed like an ID")
+        sheet.set(ranked[0], role="id", reason="Headed like an ID")
 
 
 def visit_columns(sheet: Sheet) -> list[str]:
@@ -159,7 +159,7 @@ def _choose_date(sheet: Sheet) -> None:
     dates = [] if sheet.one("date") else visit_columns(sheet)
     scans, visits = ([name for name in dates if says(name, kind)] for kind in ("scan date", "visit"))
     if len(likeliest := scans or visits or dates) == 1:
-        sheet.set(likeliest[0], role="date", reason="They hold the day of each visit")
+        sheet.set(likeliest[0], role="date", reason="The day of each visit")
 
 
 def _patient_links(sheet: Sheet) -> list[grouping.Codes]:

@@ -11,8 +11,8 @@ from lungfeat.tables.leaks import Mask
 from lungfeat.tables.numbers import Values
 from lungfeat.tables.sheet import Sheet
 
-_SOURCE = "They define the label (--keep overrides)"
-_FOLLOW_UP = "They tell the time of follow-up (--keep overrides; --time models survival)"
+_SOURCE = "Values that define the label (--keep overrides)"
+_FOLLOW_UP = "A time of follow-up, or made from one (--keep overrides; --time models survival)"
 
 
 def screen(sheet: Sheet, columns: dict[str, Values], y: Values, time: Values | None) -> None:
@@ -39,7 +39,7 @@ def _screen_follow_up(
             _remove_made_from(sheet, columns, values, events, _FOLLOW_UP)
     for name in (name for name in _left(sheet, columns) if name not in evidence):
         if says(name, "follow-up") or (times and says(name, "other event")):
-            sheet.set_aside(name, "They tell the outcome of follow-up (--keep overrides)")
+            sheet.set_aside(name, "An outcome of follow-up (--keep overrides)")
     doubtful = [name for name in numbers if evidence[name] == Evidence.DOUBTFUL]
     if not times and len(doubtful) <= 3:  # more are a family of features
         for name in doubtful:
@@ -74,7 +74,7 @@ def _screen_classes(sheet: Sheet, columns: dict[str, Values], y: NDArray[np.int6
         _remove(sheet, [names[at] for at in terms], _SOURCE)
     for name, gaps in zip(names, np.isnan(matrix), strict=True):
         if gaps.any() and any(leaks.judge(gaps * 1.0, y == code) == leaks.DEFINES for code in np.unique(y)):
-            sheet.set_aside(name, "Their empty cells give the label away (--keep overrides)")
+            sheet.set_aside(name, "Empty cells that give the label away (--keep overrides)")
         elif gaps.any() and _missing_by_class(gaps, y):
             sheet.remark("Missing far more often in some classes, which may leak the label", name)
     doubts = {names[terms[0]]: verdict for verdict, terms in found if y.max() == 1}

@@ -16,8 +16,8 @@ def decode(data: bytes, encoding: str | None = None) -> str:
         raise TableError(f"--encoding {encoding!r} is unknown. Give one such as cp1252 or gbk.") from None
     except UnicodeError:
         raise TableError(
-            f"it is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with --encoding "
-            "(cp1252 in western Europe and America, gbk in China)."
+            f"it is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with --encoding: "
+            'cp1252 in western Europe and America, gbk in China (in Python, encoding="gbk").'
         ) from None
 
 
