@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike, NDArray
 from lungfeat.tables.categories import TRUTH, level_key, locate, read_categories
 from lungfeat.tables.names import fold, listing
 from lungfeat.tables.numbers import Values
-from lungfeat.tables.sheet import Sheet
-from lungfeat.tables.variables import OTHER
+from lungfeat.tables.sheet import TRUSTED, Sheet
+from lungfeat.tables.variables import OTHER, Variable
 
 UNKNOWN_SITE = "(not stated)"
 FRACTION = 2  # a percentage that is written as a fraction stays below this
+MISSING_CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
+OFF_SCALE = "seems to be in another unit than the training values"
 TICKS = dict.fromkeys(("x", "✓", "✔", "√", "+"), 1) | TRUTH
 
 
@@ -92,6 +94,30 @@ def site_names(sheet: Sheet) -> NDArray[np.object_] | None:
     return np.array([*levels, UNKNOWN_SITE], dtype=object)[codes]
 
 
+def training_range(values: Values) -> tuple[float, float] | None:
+    if np.isnan(values).all():
+        return None
+    low, high = round_outwards(np.nanmin(values), np.nanmax(values))
+    return float(f"{low:.12g}"), float(f"{high:.12g}")
+
+
+def refuse_off_scale(sheet: Sheet, name: str, values: Values, known: Variable, slack: float = 1) -> None:
+    """Values far outside a model's training range are faults, like unreadable cells."""
+    if known.range is None or sheet.columns[name].reason == TRUSTED:
+        return
+    far = off_scale(values, *known.range, slack)
+    if known.role == "time" and np.fmax.reduce(values) < known.range[1] / 10:  # months for days
+        far = ~np.isnan(values)
+    if far.any():
+        problem = f"{OFF_SCALE}, {known.range[0]:g} to {known.range[1]:g} {known.unit}".rstrip()
+        refuse(
+            sheet,
+            name,
+            np.where(far, problem, ""),
+            f'--missing for a code, or --keep "{name}" if it is right',
+        )
+
+
 def round_outwards(low: Values, high: Values) -> tuple[Values, Values]:
     """Round numbers strictly beyond each range, so that they are no patient's own. Zero stays a limit."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -108,6 +134,7 @@ def off_scale(values: Values, low: float, high: float, slack: float = 1) -> NDAr
         far = (values > high * factor) | ((values < low / factor) & (values != 0))
     else:
         far = np.maximum(values - high, low - values) > 30 * slack * (high - low)
+    far |= np.isin(values, MISSING_CODES) & ((values > 2 * high - low) | (values < min(0, low) - 1))
     known = values[~np.isnan(values)]
     if len(np.unique(known)) >= 5 and (
         np.median(known) > 2 * abs(high) + abs(low) or 0 < np.median(known) < low / 2

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions
 from lungfeat.tables import grouping, joining, labels, rows
-from lungfeat.tables.cells import site_names
+from lungfeat.tables.cells import OFF_SCALE, refuse_off_scale, site_names
 from lungfeat.tables.dictionary import dictionary_table
 from lungfeat.tables.joining import Texts
 from lungfeat.tables.names import find_column, listing, name_key
@@ -21,7 +21,7 @@ from lungfeat.tables.numbers import Values
 from lungfeat.tables.proposal import Labelled, propose
 from lungfeat.tables.reader import Table
 from lungfeat.tables.run import RunTables
-from lungfeat.tables.schema import OFF_SCALE, Schema
+from lungfeat.tables.schema import Schema
 from lungfeat.tables.sheet import Sheet
 
 __all__ = ["DataOptions", "Dataset", "build_dataset", "build_labelled", "build_test_dataset"]
@@ -146,7 +146,11 @@ def _read_labelled(sheet: Sheet, schema: Schema, run: RunTables | None) -> Label
     rows.require_rows(sheet)
     sheet.faults.clear()
     y, columns = labels.read_outcome(sheet, sheet.label), schema.read(sheet)
-    time = labels.read_time(sheet, str(sheet.one("time"))) if schema.time_column else None
+    refuse_off_scale(sheet, sheet.label, y, schema.columns[schema.label])
+    time = None
+    if schema.time_column:
+        time = labels.read_time(sheet, name := str(sheet.one("time")))
+        refuse_off_scale(sheet, name, time, schema.columns[schema.time_column])
     for name, faults in sheet.faults.items():  # leaving out a test set's extreme rows would flatter its score
         if faults.str.contains(OFF_SCALE).all() and len(faults) < sheet.frame[name].count() / 10:
             sheet.remark(

@@ -51,11 +51,14 @@ def _variable(row: dict[str, str]) -> Variable:
         raise TableError(
             f"{where}: a {kind} has no levels but 0 and 1. Make its type category, or remove them."
         )
+    codes = (
+        row["missing"].replace(", ", ";") if re.fullmatch(r"[-\d., ]+", row["missing"]) else row["missing"]
+    )
     return Variable(
         row["column"],
         row["block"],
         None if numeric else tuple(levels) or None,
-        tuple("=".join(item) for item in _items(row["missing"])),
+        tuple("=".join(item) for item in _items(codes)),
         row["unit"],
         role=role,
         type=kind or ("category" if levels and role != "label" else ""),
@@ -91,6 +94,7 @@ def dictionary_table(variables: Iterable[Variable]) -> pd.DataFrame:
             "missing": _cell(zip(each.missing)),
             "recode": _cell(each.recode),
             "other_headings": _cell(zip(each.other_headings)),
+            "reason": re.sub("^--", "Set by --", each.reason),
             "same_fold": "yes" if each.same_fold else "",
         }
         for each in variables

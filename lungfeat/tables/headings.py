@@ -19,6 +19,7 @@ _KINDS = {
     "personal details": r"\b(ssn|social security|passport|e ?mail|telephone|address|postcode|(postal|zip) code)\b"
     r"|^(phone|tel|mobile)( no| number)?$|\bphone (no|number)\b|身份证|电话|手机号|住址|地址",
     "whole name": rf"^(({_PERSON} ?s? ?)?(full ?)?name|(患者|病人)?姓名)$",
+    "part of a name": r"name|^(first|last|given|who)$",
     "record number": r"^mrn$|\b(hospital|nhs|chi|insurance|medical record) (no|nr|number)$|住院号|病案号|病历号|门诊号",
     "case id": r"^case ?id$",
     "id": r"^id$",
@@ -28,7 +29,7 @@ _KINDS = {
     "any id": r"\b(id|uid|uuid)$|^id\b|\b(record|serial) (no|number)$|编号",
     "counter": r"^(no|nr|n|number|index|row|row number|serial|序号|unnamed \d+|)$",
     "thing": r"\b(drugs?|medic\w+|inhaler|treatment|therapy|diseases?|diagnos\w+|dx|histolog\w+|hospital|site|ward"
-    r"|cent(er|re)|clinic|scanner|kernel|model|protocol|class|group|category|type|stage|job|occupation|mine|icd\d*"
+    r"|cent(er|re)|clinic|scanner|kernel|model|protocol|class|group|category|type|stage|job|work|occupation|mine|icd\d*"
     r"|cohort|country|region|city|ethnic\w*|race|gene|tnm|\w+(osis|itis|oma|pathy|emia)|cancer|lung|pulmonary)\b",
     "date": r"(?<!up to )\b(date|datum|fecha|timestamp|datetime)\b|date$|日期",
     "scan date": r"scan|\bct\b|imaging",
@@ -39,11 +40,13 @@ _KINDS = {
     "follow-up": rf"surv(ival|time|\b)|follow(ed)? ?up|"
     r"^(fu|os|pfs|dfs|rfs|efs|tte|lenfol|stime)$|überleben|生存|随访"
     rf"|\b(fu|rec|os|pfs|dfs|rfs|efs|event|death) ?{_UNITS}\b"
-    rf"|{_UNITS} (fu|os|pfs|dfs|rfs|(to|until) (event|death|rec\w*|relapse|progression|last|cens\w*))\b",
+    rf"|{_UNITS} (fu|os|pfs|dfs|rfs|(to|until) (event|death|rec\w*|relapse|progression|last|cens\w*))\b"
+    r"|\b(age|year) (at |of )?(last|death|end|exit|censor\w*|event)\b",
     "time": rf"^(t|time ?\d?|start|stop|(diff |obs )?(?!y){_UNITS})$",
     "duration": rf"\b{_UNITS}\b|(time|days|months)$|时间",
     "exposure": r"smok|pack|\bage\b|expos|dust|fume|educ|school|work|quit|since",
-    "other event": r"cens|death|dead|died|alive|死亡",
+    "other event": r"cens|death|dead|died|alive|progress|relaps|recur|死亡",
+    "no event": r"cens|alive|living|surviv|free|存活",
     "event": r"death|dead|died|mortal|event|status|cens|surviv|alive|relaps|recur|progress|observed|死亡"
     r"|^(os|pfs|dfs|[cde])$",
 }

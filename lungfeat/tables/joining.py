@@ -67,7 +67,7 @@ def _route(sheet: Sheet, cases: pd.DataFrame) -> tuple[str, str, Texts]:
     for name, by in product(names, order):
         if most < sheet.whole[name].count():
             keys = _match(_texts(sheet.whole[name]), cases[by])
-            if (count := np.count_nonzero(keys)) > most:
+            if (count := int(np.count_nonzero(keys))) > most:
                 best, most = (name, by, keys[sheet.whole.index.isin(sheet.frame.index)]), count
     if best is None:
         ours, theirs = listing(shown_ids(sheet), 3), listing(without_names(cases["case_id"].to_numpy()), 3)

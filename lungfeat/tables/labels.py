@@ -10,6 +10,7 @@ from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions
 from lungfeat.tables.categories import TRUTH, level_key, locate, read_categories
 from lungfeat.tables.cells import FRACTION, read_values, refuse
+from lungfeat.tables.headings import says
 from lungfeat.tables.names import listing
 from lungfeat.tables.numbers import Values
 from lungfeat.tables.predictors import propose_missing_code, propose_unit
@@ -39,7 +40,7 @@ def state_label(sheet: Sheet, name: str, options: DataOptions, *, training: bool
 def adopt_label(sheet: Sheet, name: str, known: Variable, options: DataOptions, *, published: bool) -> None:
     """Read a new table's label as a model's was. Two classes of other names go by --positive or --label-cut."""
     own = sheet.columns[name]
-    sheet.columns[name] = replace(known, name=name, missing=own.missing, recode=own.recode)
+    sheet.columns[name] = replace(known, name=name, missing=own.missing, recode=own.recode, reason=own.reason)
     state_label(sheet, name, options, training=False)
     levels = list(_cut_levels(options)) or read_categories(sheet.cells(name))[1]
     stated = options.label_cut is not None or published or locate([options.positive], levels)[0] >= 0
@@ -62,7 +63,10 @@ def propose_outcome(sheet: Sheet, name: str, options: DataOptions) -> None:
     """Settle the kind of outcome, and the order of its classes. Of two, the second is positive."""
     variable, (values, _) = sheet.columns[name], sheet.numbers(name)
     kind = options.outcome or ("survival" if options.time else variable.type.replace("category", "classes"))
-    measured = variable.levels is None and len(np.unique(values[~np.isnan(values)])) > MAX_CLASSES
+    distinct = np.unique(values[~np.isnan(values)])
+    measured = variable.levels is None and len(distinct) > (
+        MAX_CLASSES / 2 if np.any(distinct % 1) else MAX_CLASSES
+    )
     kind = kind or ("survival" if sheet.one("time") else "continuous" if measured else "classes")
     if (kind == "survival" and not sheet.one("time")) or (options.time and kind != "survival"):
         raise TableError(
@@ -82,7 +86,11 @@ def propose_outcome(sheet: Sheet, name: str, options: DataOptions) -> None:
             f"{'--time' if kind == 'survival' else '--positive'} needs two classes, but {name} has {listing(levels)}. "
             "Make two with --merge OLD=NEW or --label-cut."
         )
-    if len(levels) == 2 and _positive(sheet, name, levels, options) == 0:
+    if kind == "survival" and says(name, "no event") and options.positive is None and not variable.levels:
+        sheet.questions[name] = (
+            f"{name} holds {listing(levels)}. Say which means the event with --positive VALUE."
+        )
+    elif len(levels) == 2 and _positive(sheet, name, levels, options) == 0:
         levels.reverse()
     names = dict(zip(variable.levels or (), variable.level_names, strict=False))
     sheet.set(
@@ -120,8 +128,8 @@ def _positive(sheet: Sheet, name: str, levels: list[str], options: DataOptions) 
     if sheet.columns[name].levels or set(answers) == {0, 1}:
         return 1 if sheet.columns[name].levels else answers.index(1)
     sheet.questions[name] = (
-        f"{name} holds {levels[0]!r} and {levels[1]!r}. Say which means disease, or the "
-        f"outcome of interest, with --positive VALUE."
+        f"{name} holds {levels[0]!r} and {levels[1]!r}. Say which means the disease or the event "
+        "with --positive VALUE."
     )
     return 1
 
@@ -157,7 +165,7 @@ def check_classes(y: Values, name: str, levels: tuple[str, ...]) -> None:
     if counts.min() < 2:
         raise TableError(
             f"In {name}, {'one row alone' if counts.min() else 'no row'} has the class {counts.idxmin()!r}, too "
-            f"few to learn from. Correct it, or use --merge OLD=NEW, --exclude {name}=VALUE or --label-cut."
+            f"few to learn from. Correct it, or use --merge, --exclude, --label-cut or --outcome continuous."
         )
 
 

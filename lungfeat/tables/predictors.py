@@ -7,7 +7,15 @@ import pandas as pd
 from scipy.stats import iqr
 
 from lungfeat.tables.categories import level_key, read_categories
-from lungfeat.tables.cells import FRACTION, TICKS, all_answers, read_values, refuse, round_outwards
+from lungfeat.tables.cells import (
+    FRACTION,
+    MISSING_CODES,
+    TICKS,
+    all_answers,
+    read_values,
+    refuse,
+    training_range,
+)
 from lungfeat.tables.names import fold, listing
 from lungfeat.tables.numbers import NO_NUMBER, Values
 from lungfeat.tables.sheet import Sheet
@@ -15,7 +23,6 @@ from lungfeat.tables.variables import OTHER
 
 DEFAULT_BLOCK = "clinical"
 _FEW = 10  # distinct numbers, up to which numbers among words are grades, such as 1, 2, 3a
-_MISSING_CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999)
 _HEADED_UNIT = re.compile(
     r"(.+?) ?[(\[](%|[mcdkµu]?[lLgm]|mmHg|kPa|HU|years|months|days|[^\s()]+/[^\s()]+)[)\]]"
 ).fullmatch
@@ -39,7 +46,7 @@ def propose_predictor(sheet: Sheet, name: str) -> Values:
     if stated.levels:  # a value of one row is pooled, as it is without a dictionary
         strays = (values < 0) & sheet.frame[name].duplicated(keep=False)
         problems = np.where(strays, f"is none of the levels {listing(stated.levels)}", "")
-        refuse(sheet, name, problems, "levels or recode in --columns")
+        refuse(sheet, name, problems, "levels or recode in --columns, with semicolons between them")
     return values
 
 
@@ -49,11 +56,11 @@ def _propose_number(sheet: Sheet, name: str, values: Values, *, plain: bool, tru
         propose_unit(sheet, name)
     values = read_values(sheet, name) if coded or not plain else values
     if len(distinct := np.unique(values[~np.isnan(values)])):
-        low, high = (float(f"{end:.12g}") for end in round_outwards(distinct[0], distinct[-1]))
-        sheet.set(name, range=(low, high), fraction=bool(np.abs(distinct).max() <= FRACTION))
+        sheet.set(name, range=training_range(distinct), fraction=bool(np.abs(distinct).max() <= FRACTION))
     if not trusted and len(distinct) > 2 and distinct[0] >= -1:
         _remark_on_codes(sheet, name, distinct)
-        _ask_about_units(sheet, name, values, distinct[distinct > 0])
+        if ask_about_units(sheet, name, values, "--keep if it is right"):
+            sheet.set(name, role="")
     return values
 
 
@@ -109,7 +116,7 @@ def propose_missing_code(sheet: Sheet, name: str, values: Values) -> bool:
     """Take a number such as 999 or -9 to mean no value, where it stands far from all the others."""
     before = sheet.columns[name].missing
     for code in {end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)}.intersection(
-        _MISSING_CODES
+        MISSING_CODES
     ):
         rest = np.unique(values[(values != code) & ~np.isnan(values)])
         if len(rest) > 1 and (np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest[0]):
@@ -122,14 +129,17 @@ def _remark_on_codes(sheet: Sheet, name: str, distinct: Values) -> None:
     first, second, *_ = distinct
     if len(distinct) <= 7 and first in (0, 1) and not np.any(distinct % 1):
         sheet.remark("Used as numbers; if they are codes without an order, use --categorical", name)
+        sheet.set(name, reason="A few whole numbers; if they are codes without an order, make it a category")
     elif len(distinct) > _FEW and first in (0, -1) and second - first > 0.7 * iqr(distinct):
         sheet.remark('These stand apart; if they mean "no value", use --missing', f"{name}={first:g}")
 
 
-def _ask_about_units(sheet: Sheet, name: str, values: Values, positive: Values) -> None:
+def ask_about_units(sheet: Sheet, name: str, values: Values, remedy: str) -> bool:
     """Stop at two clusters of values that lie over 25 times apart, unless among hundreds of features."""
-    if len(positive) <= _FEW or len(sheet.columns) > 200 or name in sheet.questions:
-        return
+    if len(sheet.columns) > 200 or name in sheet.questions or np.any(values < 0):
+        return False
+    if len(positive := np.unique(values[values > 0])) <= _FEW:
+        return False
     at = np.argmax(positive[1:] / positive[:-1])
     if positive[at + 1] / positive[at] > max(25, positive[at] / positive[0], positive[-1] / positive[at + 1]):
         small, large = (values > 0) & (values <= positive[at]), values > positive[at]
@@ -137,5 +147,5 @@ def _ask_about_units(sheet: Sheet, name: str, values: Values, positive: Values) 
         problem = (
             f"seems to be in another unit than {np.median(values[usual]):g}, or to have a thousands point"
         )
-        refuse(sheet, name, np.where(odd, problem, ""), "--keep if it is right")
-        sheet.set(name, role="")
+        refuse(sheet, name, np.where(odd, problem, ""), remedy)
+    return name in sheet.questions

@@ -7,9 +7,16 @@ import pandas as pd
 from lungfeat.errors import TableError
 from lungfeat.options.data import DataOptions
 from lungfeat.tables import grouping, joining, labels, rows
+from lungfeat.tables.cells import training_range
 from lungfeat.tables.names import fold, listing, matching
 from lungfeat.tables.numbers import Values
-from lungfeat.tables.predictors import DEFAULT_BLOCK, propose_predictor, propose_unit
+from lungfeat.tables.predictors import (
+    DEFAULT_BLOCK,
+    ask_about_units,
+    propose_missing_code,
+    propose_predictor,
+    propose_unit,
+)
 from lungfeat.tables.reader import Table
 from lungfeat.tables.roles import propose_roles
 from lungfeat.tables.run import RunTables, SideBySide
@@ -42,6 +49,8 @@ def propose(table: Table, options: DataOptions, run: RunTables | None) -> Labell
     """A training table with its dictionary complete. What only the user can settle is in `sheet.questions`."""
     sheet = open_sheet(table, options)
     _check_roles(sheet)
+    if run is not None and not (cases := run.cases)["usable"].any():
+        raise TableError(f"None of the run's {len(cases)} cases is usable. Its cases.csv says why.")
     propose_roles(sheet)
     regions = () if run is None else joining.shared_regions(sheet, run)
     run = SideBySide(run, regions) if run is not None and regions else run
@@ -85,13 +94,21 @@ def _run_columns(sheet: Sheet, run: RunTables | None, options: DataOptions) -> d
 
 def _outcome(sheet: Sheet, options: DataOptions) -> tuple[Values, Values | None]:
     label = sheet.label
+    for name in sheet.named("label", "time"):
+        if not sheet.columns[name].type:
+            if name != label:
+                propose_missing_code(sheet, name, sheet.numbers(name)[0])
+            ask_about_units(sheet, name, sheet.numbers(name)[0], "--columns to state its type if it is right")
     labels.propose_outcome(sheet, label, options)
     y, variable, time = labels.read_outcome(sheet, label), sheet.columns[label], sheet.one("time")
     if variable.levels and label not in sheet.faults:
         labels.check_classes(y, label, variable.levels)
+    if variable.levels is None:
+        sheet.set(label, range=training_range(y))
     if time and variable.type == "survival":
         propose_unit(sheet, time)
-        return y, labels.read_time(sheet, time)
+        sheet.set(time, range=training_range(times := labels.read_time(sheet, time)))
+        return y, times
     if time:
         sheet.remark(f"Not used, since the type of {label} is not survival", time)
     return y, sheet.numbers(time)[0] if time else None

@@ -80,16 +80,18 @@ def _text_role(column: pd.Series) -> Proposal | None:
     if proposal := _headed_role(column):
         return proposal
     names = np.mean([is_name(cell) for cell in counts.index[:200]]) >= 0.9 and not says(name, "thing")
-    if names and (len(counts) > 5 or counts.index.str.contains("[,^]").all() or "name" in fold(name)):
+    names &= len(counts) > 5 or counts.index.str.contains("[,^]").all()
+    if names or (
+        says(name, "part of a name") and not says(name, "thing") and counts.index.str.istitle().all()
+    ):
         return "patient" if _many(column) else "ignore", "Probably names (--keep overrides)"
     common, rows = counts[counts > 1], counts.sum()
-    coded = counts.index.str.fullmatch(r"[\w.\-]*\d[\w.\-]*").mean() >= 0.9 and not says(name, "thing")
-    if coded and len(counts) > max(20, rows / 6) and counts.max() <= max(5, rows / 8):
-        return "patient", _IDS
-    if 2 * common.sum() >= rows and len(common) <= 100:
-        return None
-    repeats = len(common) and 2 * rows > len(column) and counts.max() <= rows / 8 and _many(column)
-    return ("patient", _REPEATS) if repeats else ("ignore", "Free text (--keep overrides)")
+    single = counts.index.str.fullmatch(r"[\w.\-]+").mean() >= 0.9 and not says(name, "thing")
+    if single and len(counts) > max(20, rows / 6) and counts.max() <= max(5, rows / 8):
+        return "patient", _IDS  # codes, pseudonyms or surnames
+    if 2 * common.sum() < rows or len(common) > 100:
+        return "ignore", "Free text (--keep overrides)"
+    return None
 
 
 def _number_role(name: str, values: Values, sheet: Sheet) -> Proposal | None:
@@ -106,12 +108,21 @@ def _number_role(name: str, values: Values, sheet: Sheet) -> Proposal | None:
         return None
     if _tells_birth(values, sheet):
         return "ignore", "Probably birth dates (--keep overrides)"
-    if known.min() >= 1e6 and len(f"{known.min():.0f}") == len(f"{known.max():.0f}") and np.any(known % 100):
-        return ("patient", _IDS) if len(distinct) >= 10 else None
-    count, span = len(known), distinct[-1] - distinct[0] + 1
-    dense = span <= 1.5 * count and (known.min() <= 1 or known.min() >= 1000 or count >= 100)
-    if len(distinct) == count >= 10 and (says(name, "counter") or (dense and not says(name, "demographic"))):
+    return _serial_role(name, known, distinct)
+
+
+def _serial_role(name: str, known: Values, distinct: Values) -> Proposal | None:
+    """Whole numbers that were dealt out, and so are spread too evenly for a measurement."""
+    count, low, span = len(known), distinct[0], distinct[-1] - distinct[0] + 1
+    if len(distinct) < 10 or says(name, "demographic"):
+        return None
+    if low >= 1e6 and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}") and np.any(known % 100):
+        return ("patient", _IDS) if low >= 1e8 or distinct.std() > 0.26 * span else None
+    running = low <= 1 or low >= 1000 or count >= 100
+    if len(distinct) == count and (says(name, "counter") or (running and span <= 1.5 * count)):
         return "ignore", "A count of the rows (--keep overrides)"
+    if running and len(distinct) >= max(30, count / 2, 0.97 * span):
+        return "patient", _REPEATS
     return None
 
 
@@ -143,7 +154,11 @@ def _codes(sheet: Sheet, name: str) -> grouping.Codes:
 
 def _choose_id(sheet: Sheet) -> None:
     """Of the proposed patient columns, the one that outputs call the rows by."""
-    proposed = [name for name in sheet.named("patient") if sheet.columns[name].reason in (_IDS, "--group")]
+    proposed = [
+        name
+        for name in sheet.named("patient")
+        if name in sheet.aside or sheet.columns[name].reason == "--group"
+    ]
     ranked = [name for kind in (*IDS, "counter") for name in proposed if says(name, kind)]
     if ranked and not sheet.one("id"):
         sheet.set(ranked[0], role="id", reason="Headed like an ID")
@@ -156,7 +171,7 @@ def visit_columns(sheet: Sheet) -> list[str]:
 
 
 def _choose_date(sheet: Sheet) -> None:
-    dates = [] if sheet.one("date") else visit_columns(sheet)
+    dates = [] if sheet.one("date") else [name for name in visit_columns(sheet) if name in sheet.aside]
     scans, visits = ([name for name in dates if says(name, kind)] for kind in ("scan date", "visit"))
     if len(likeliest := scans or visits or dates) == 1:
         sheet.set(likeliest[0], role="date", reason="The day of each visit")
@@ -165,9 +180,7 @@ def _choose_date(sheet: Sheet) -> None:
 def _patient_links(sheet: Sheet) -> list[grouping.Codes]:
     """The codes of the patient columns. A proposed one that cuts across the others loses its role."""
     codes = {name: _codes(sheet, name) for name in sheet.named("id", "patient")}
-    doubtful = [
-        name for name in codes if "(--keep" in sheet.columns[name].reason and not says(name, *SURE_IDS)
-    ]
+    doubtful = [name for name in codes if name in sheet.aside and not says(name, *SURE_IDS)]
     links = [codes[name] for name in codes if name not in doubtful]
     for name in sorted(doubtful, key=lambda name: -codes[name].max(initial=0)):
         if grouping.crosses(len(sheet.frame), links, codes[name]):
@@ -198,14 +211,12 @@ def _ranks(sheet: Sheet, name: str) -> Values:
 
 
 def _identifies(sheet: Sheet, name: str) -> bool:
-    """Whether a column's values are codes, surnames or running numbers, as against measurements or kinds."""
+    """Whether a column's values are codes, names or running numbers, as against measurements or kinds."""
     values, distinct = sheet.numbers(name)[0], sheet.frame[name].dropna().unique()
     if says(name, "thing", "demographic", "duration"):
         return False
     if np.isnan(values).mean() > 0.5:
-        texts = pd.Series(distinct, dtype=str)
-        surnames = texts.str.istitle() & (texts.map(lambda text: says(text, "thing")) == "")
-        return bool((texts.str.contains(r"\d") | surnames).mean() >= 0.9)
+        return not any(says(str(text), "thing") or re.search(r"\d/\d", str(text)) for text in distinct)
     low, high = np.nanmin(values), np.nanmax(values)
     running = high - low < 1.5 * len(distinct) and (low in (0, 1, 100, 101) or low >= 1000)
     return bool(not np.nansum(values % 1) and np.nansum(values % 10) and (running or low >= 10_000))

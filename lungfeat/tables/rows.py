@@ -17,6 +17,7 @@ from lungfeat.tables.run import RunTables, identities
 from lungfeat.tables.sheet import Sheet
 
 _PATIENT, _SCAN = "the scans' patient", "a scan"
+_VISIT_ID = r"^(.*\d\d)[-_ ./]([A-Za-z]+[-_ ]?\d{0,2}|\d|(?:19|20)\d\d(?:-?\d\d-?\d\d)?)$"
 
 
 def keep_usable(sheet: Sheet, run: RunTables | None, window: float, *, copies: bool) -> None:
@@ -53,6 +54,8 @@ def left_out(sheet: Sheet, ids: pd.Series, run: RunTables | None) -> pd.DataFram
 def patient_links(sheet: Sheet, run: RunTables | None) -> tuple[dict[str, Texts], grouping.Codes]:
     """Each row's key under everything that keeps rows in one fold, and a code for each row's patient."""
     keys = {name: grouping.patient_keys(sheet.cells(name)) for name in sheet.named("id", "patient")}
+    for name in list(keys):
+        keys |= _implied_patients(sheet.whole[name], sheet.whole.index.isin(sheet.frame.index))
     if run is not None:
         cases = identities(run).loc[sheet.cases]
         keys[_PATIENT] = cases["patient"].to_numpy(object, copy=True)
@@ -65,6 +68,20 @@ def patient_links(sheet: Sheet, run: RunTables | None) -> tuple[dict[str, Texts]
     }
     links = [pd.factorize(keys[name])[0] for name in keys if name not in wider]
     return keys | wider, grouping.connect(len(sheet.frame), links)
+
+
+def _implied_patients(ids: pd.Series, kept: NDArray[np.bool_]) -> dict[str, Texts]:
+    """Patients whose visits have IDs such as L001_V2, or whose ID stands in their first row alone."""
+    if ids.dtype.kind == "O":
+        stems = ids.astype(object).str.extract(_VISIT_ID)[0]
+        if (
+            stems.notna().mean() > 0.1
+            and (stems := stems.fillna(ids.astype(object))).nunique() > ids.nunique() / 12
+        ):
+            return {f"the start of {ids.name}": grouping.patient_keys(stems[kept])}
+    if ids.isna().mean() >= 0.2 and ids.dropna().is_unique and ids.notna().iloc[0]:
+        return {f"the {ids.name} above": grouping.patient_keys(ids.ffill()[kept])}
+    return {}
 
 
 def tells_patients(name: str, keys: Texts) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lungfeat.errors import TableError
 from lungfeat.options.data import WINDOW_DAYS, DataOptions
-from lungfeat.tables.cells import off_scale, read_values, refuse
+from lungfeat.tables.cells import read_values, refuse, refuse_off_scale
 from lungfeat.tables.names import listing, nearest
 from lungfeat.tables.numbers import Values
 from lungfeat.tables.reader import Table
@@ -20,11 +20,9 @@ from lungfeat.tables.roles import propose_roles
 from lungfeat.tables.run import RunTables, SideBySide
 from lungfeat.tables.sheet import Sheet
 from lungfeat.tables.stated import open_sheet
-from lungfeat.tables.variables import Variable
+from lungfeat.tables.variables import OTHER, Variable
 
 __all__ = ["NewRows", "Schema", "Variable"]
-
-OFF_SCALE = "seems to be in another unit than the training values"
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,15 +146,21 @@ class Schema:
         return SideBySide(run, self.regions) if self.regions else run
 
     def read(self, sheet: Sheet) -> list[Values]:
-        """Each predictor's values. Those far outside the training range are faults, like unreadable cells."""
-        columns = {variable.name: read_values(sheet, variable.name) for variable in self.variables}
+        """Each predictor's values in a new table, whose faults are noted in `sheet`."""
+        columns = [read_values(sheet, variable.name) for variable in self.variables]
         slack = 50 if len(columns) > 200 else 1  # among so many features, some value is always extreme
-        for name, values in columns.items():
-            span, unit = sheet.columns[name].range, sheet.columns[name].unit
-            if span and (far := off_scale(values, *span, slack)).any():
-                problem = f"{OFF_SCALE}, {span[0]:g} to {span[1]:g} {unit}".rstrip()
-                refuse(sheet, name, np.where(far, problem, ""), f'--keep "{name}" if the values are right')
-        return list(columns.values())
+        for variable, values in zip(self.variables, columns, strict=True):
+            refuse_off_scale(sheet, variable.name, values, variable, slack)
+            if variable.type == "category" and (new := variable.show(values) == OTHER).sum() >= 3:
+                problem = f"is none of the levels {listing(variable.levels or ())}"
+                unknown = new & (new.sum() == np.isfinite(values).sum())
+                refuse(
+                    sheet,
+                    variable.name,
+                    np.where(unknown, problem, ""),
+                    f'--recode "{variable.name}=OLD=NEW"',
+                )
+        return columns
 
     def matrix(self, columns: Sequence[Values], run: RunTables | None, case_ids: ArrayLike) -> pd.DataFrame:
         """X, which is NaN where a row has no scan."""

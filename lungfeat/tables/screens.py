@@ -20,6 +20,10 @@ def screen(sheet: Sheet, columns: dict[str, Values], y: Values, time: Values | N
     classes = sheet.columns[sheet.label].levels
     _screen_follow_up(sheet, columns, y == 1 if classes and len(classes) == 2 else None, time)
     if classes is None:
+        if says(sheet.label, "follow-up"):
+            sheet.remark(
+                "Read as a measurement; survival takes it as --time, and the event as --label", sheet.label
+            )
         _remove_made_from(sheet, columns, y, None, _SOURCE)
     elif names := _left(sheet, columns):
         _screen_classes(sheet, {name: columns[name] for name in names}, y.astype(np.int64))
@@ -37,8 +41,9 @@ def _screen_follow_up(
     for values in times[:5]:
         if np.mean(values == 0) < 0.1:  # the start of an interval says little
             _remove_made_from(sheet, columns, values, events, _FOLLOW_UP)
+    followed = times or says(sheet.label, "follow-up")
     for name in (name for name in _left(sheet, columns) if name not in evidence):
-        if says(name, "follow-up") or (times and says(name, "other event")):
+        if says(name, "follow-up") or (followed and says(name, "other event")):
             sheet.set_aside(name, "An outcome of follow-up (--keep overrides)")
     doubtful = [name for name in numbers if evidence[name] == Evidence.DOUBTFUL]
     if not times and len(doubtful) <= 3:  # more are a family of features

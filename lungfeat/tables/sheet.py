@@ -17,6 +17,8 @@ from lungfeat.tables.reader import as_text
 from lungfeat.tables.sources import cell_text
 from lungfeat.tables.variables import Variable
 
+TRUSTED = "Its values are right, however far from the training range"
+
 
 @dataclass
 class Sheet:

@@ -16,7 +16,7 @@ from lungfeat.tables.headings import IDS, says
 from lungfeat.tables.names import find_column, fold, glob_columns, match_names, matching, nearest
 from lungfeat.tables.numbers import decimal_mark
 from lungfeat.tables.reader import Table, as_table
-from lungfeat.tables.sheet import Sheet
+from lungfeat.tables.sheet import TRUSTED, Sheet
 from lungfeat.tables.variables import Variable
 
 UNLISTED = "The dictionary lacks it"
@@ -33,6 +33,12 @@ def open_sheet(table: Table, options: DataOptions, known: Sequence[Variable] | N
     if known is None:
         frame = _renamed(frame, listed)
         stated = _expanded(listed, list(frame))
+        labels = [each.name for each in listed if each.role == "label"]
+        if labels and options.label and not match_names([options.label], labels):
+            raise TableError(
+                f"--columns was made for the label {labels[0]}, and its predictors were not screened for "
+                f"{options.label}. Run `lungfeat columns` for that label, or change the roles in the file."
+            )
     else:
         stated = _amended(known, listed)
         frame = _renamed(frame, list(stated.values()))
@@ -55,7 +61,7 @@ def _renamed(frame: pd.DataFrame, variables: Sequence[Variable]) -> pd.DataFrame
 
 def _expanded(listed: Sequence[Variable], names: list[str]) -> dict[str, Variable]:
     """A dictionary's rows by column. A whole name wins over a pattern, and a later pattern over an earlier."""
-    present, stated = set(names), {}
+    present, stated = set(names), dict[str, Variable]()
     for each in (each for each in listed if each.name not in present):
         if not (matches := glob_columns(each.name, names)) and each.role != "ignore":
             hint = nearest(each.name, names)
@@ -96,7 +102,7 @@ def _apply_options(sheet: Sheet, options: DataOptions, training: bool) -> None:
             sheet.set(name, recode=tuple(dict.fromkeys((*sheet.columns[name].recode, pair))))
     for name in (name for pattern in options.keep for name in columns(pattern, "keep")):
         if not training:
-            sheet.set(name, range=None)
+            sheet.set(name, reason=TRUSTED)
         elif sheet.columns[name].role != "label":
             sheet.set(name, role="predictor", reason="--keep")
     if training:
@@ -127,8 +133,17 @@ def _give_role(sheet: Sheet, name: str, option: str) -> None:
         return
     for other in set(sheet.named(option)) - {name}:
         sheet.set(other, role="patient" if option == "id" else "ignore", reason=f"{name} took its role")
+    if (
+        option == "label"
+        and sheet.columns[name].role == "predictor"
+        and sheet.columns[name].reason != "--keep"
+    ):
+        sheet.set(name, type="", levels=None, level_names=(), block="")  # their order says nothing of a label
     same_fold = sheet.columns[name].same_fold and option != "id"
-    sheet.set(name, role=option, reason=f"--{option}", same_fold=same_fold)
+    reason = (
+        TRUSTED if sheet.columns[name].reason == TRUSTED and option in ("label", "time") else f"--{option}"
+    )
+    sheet.set(name, role=option, reason=reason, same_fold=same_fold)
 
 
 def _totals(sheet: Sheet) -> NDArray[np.bool_]:

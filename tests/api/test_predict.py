@@ -8,7 +8,11 @@ import pytest
 
 import lungfeat
 from lungfeat.errors import LungfeatError
-from tests.tables.cohort import clinic, with_cells
+from lungfeat.learn.forms.basic import Network
+from lungfeat.model.prediction import predict_rows
+from lungfeat.model.rows import read_rows
+from lungfeat.model.store import Model
+from tests.tables.cohort import Scans, build, clinic, with_cells
 
 NAMES = [f"Zz{a}{b} Quux" for a in "abcdefghij" for b in "abcdefgh"]
 TABLE = with_cells(clinic(), "copd", [None]).assign(
@@ -46,9 +50,20 @@ def test_a_model_names_nobody_and_lists_patients_under_tables_alone(model, tmp_p
     assert list(roles[["case_id", "Patient", "BDate", "age"]]) == ["id", "patient", "ignore", "predictor"]
 
 
-def test_names_under_id_do_not_reach_predictions(model):
-    results = lungfeat.predict(lungfeat.load_model(model), table=TABLE.drop(columns="case_id"))
-    assert list(results.iloc[:2, 0]) == ["row 1", "row 2"]
+def test_a_scans_flags_reach_its_prediction():
+    table = clinic()[["ID", "copd"]]
+    schema = build(table, Scans(list(table["ID"]))).schema
+    scans = Scans(["a", "b"], facts={"flags": ["metal;pneumothorax", ""]})
+    model = Model(schema, Network((np.zeros((3, 1)),), (np.zeros(1),)))
+    results = predict_rows(model, read_rows(schema, None, scans))
+    assert [warning.partition("flags: ")[2] for warning in results["warning"]] == ["metal, pneumothorax", ""]
+    assert list(results["status"]) == ["ok", "ok"]
+
+
+def test_names_under_id_reach_neither_training_outputs_nor_predictions(caplog):
+    dataset = build(table := TABLE.drop(columns="case_id"))
+    assert list(dataset.ids[:2]) == ["row 2", "row 3"] and list(dataset.left_out["id"]) == ["row 1"]
+    assert list(read_rows(dataset.schema, table).ids[:2]) == ["row 1", "row 2"] and "Quux" not in caplog.text
 
 
 @pytest.mark.parametrize("checksum", [True, False])

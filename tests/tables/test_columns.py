@@ -121,6 +121,7 @@ PERSONAL = {
     "seen": pd.to_datetime([f"19{50 + i % 4}-03-17" for i in range(80)]),
     "BDate": [f"{10 + i % 4}031950" for i in range(80)],
     "x7": [int(f"{10 + i % 9}031950") for i in range(80)],
+    "last": [f"Quux{letter}" for letter in "abcd"] * 20,
     "carer": NAMES[:10] * 8,
     "AccessionNumber": [7770001 + 13 * i % 80 for i in range(80)],
 }
@@ -220,10 +221,14 @@ def test_real_data_is_not_dropped_on_weak_evidence():
         dx=np.repeat([f"kind {letter}" for letter in "abcdefghijklm"], sizes),
         year=rng.integers(1985, 2005, 80),
         fvc=np.sort(rng.choice(np.arange(1500, 5000), 80, replace=False)),
+        volume=rng.normal(5e6, 8e5, 80).round(),
+        work=np.resize([f"{place} Miner" for place in ["Coal", "Tin", "Salt", "Gold", "Lead", "Iron"]], 80),
         cat=np.sort(rng.integers(0, 25, 80)),
     )
     dataset = build(table)
-    assert {"dx", "year", "fvc", "cat"} <= set(dataset.table) and len(set(dataset.groups)) == 80
+    assert {"dx", "year", "fvc", "volume", "work", "cat"} <= set(dataset.table) and len(
+        set(dataset.groups)
+    ) == 80
 
 
 def test_blocks_and_drops():

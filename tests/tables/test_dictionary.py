@@ -93,6 +93,15 @@ def test_columns_that_a_dictionary_lacks_are_asked_about_or_covered_by_a_pattern
     assert list(obeyed(clinic(), short).X) == ["age", "fev1"]
 
 
+def test_a_dictionary_serves_one_label():
+    dictionary = proposed(clinic())
+    with pytest.raises(TableError, match="made for the label copd"):
+        obeyed(clinic(), dictionary, label="sex")
+    dictionary.loc["copd", ["role", "type"]] = "ignore", ""
+    with pytest.raises(TableError, match="--positive"):
+        obeyed(clinic(), dictionary, label="sex")
+
+
 def test_what_train_would_ask_is_a_reason_in_the_proposal():
     table = with_cells(clinic(), "fev1", ["pending"]).assign(copd=[1, 2] * 40)
     dictionary = proposed(table)

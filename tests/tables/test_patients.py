@@ -56,6 +56,24 @@ def test_missing_cells_and_many_visits(heading, ids, groups):
     assert len(set(build(clinic(120).assign(**{heading: ids})).groups)) == groups
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"ID": [f"L{who:03}_V{i % 3}" for i, who in enumerate(WHO)]},
+        {"ID": [code if i % 3 == 0 else None for i, code in enumerate(CODES)]},
+        {"q": [f"AB{chr(65 + who % 20)}{chr(65 + who // 20)}" for who in WHO]},
+    ],
+)
+def test_visits_that_ids_only_imply(columns):
+    dataset = build(clinic(120).assign(**columns))
+    assert list(dataset.groups) == list(WHO) and list(dataset.table) == ["age", "fev1", "sex", "smoking"]
+
+
+def test_a_running_number_of_patients_of_whom_few_return():
+    dataset = build(clinic(120).assign(lfd=[*range(1, 101), *range(1, 101, 5)]))
+    assert len(set(dataset.groups)) == 100 and "lfd" not in dataset.X
+
+
 def test_a_dropped_patient_column_still_groups_and_a_visits_number_does_not():
     table = pd.DataFrame({"Patient ID": np.repeat(np.arange(12), 10), "exam id": np.tile(np.arange(10), 12)})
     dataset = build(table.join(clinic(120).drop(columns="ID")), drop="Patient ID")

@@ -55,10 +55,19 @@ def test_grades_measurements_and_survival():
     assert (followed.outcome, list(followed.time)) == ("survival", [22.5, 7.5]) and "days" not in followed.X
 
 
-@pytest.mark.parametrize(("cell", "cause"), [(-3, "negative"), (None, "missing"), ("soon", "not a number")])
+@pytest.mark.parametrize(
+    ("cell", "cause"), [(-3, "negative"), (None, "missing"), (99999, "missing"), ("soon", "not a number")]
+)
 def test_times_that_cannot_be_used(cell, cause):
     with pytest.raises(TableError, match=f"days, row 1.*{cause}"):
         build(with_cells(clinic().assign(days=np.arange(80) * 7.5), "days", [cell]), time="days")
+
+
+def test_a_label_of_survivors_needs_its_event_named():
+    table = clinic().assign(days=np.arange(80) * 7.5).rename(columns={"copd": "alive"})
+    with pytest.raises(TableError, match="which means the event"):
+        build(table, label="alive", time="days")
+    assert list(build(table, label="alive", time="days", positive="no").y) == list(table["alive"] == "no")
 
 
 def test_merging_and_excluding_classes():
@@ -78,6 +87,7 @@ def test_merging_and_excluding_classes():
         (np.linspace(0, 1, 80), {"outcome": "classes"}, "--label-cut"),
         (["<3", "1", "2", "4"] * 20, {"label_cut": 2}, "'<3' may lie on either side of 2"),
         (["good", "bad", "worse", "bad"] * 20, {"outcome": "ordinal"}, "order of"),
+        ([2900, *np.linspace(1, 4, 79)], {}, "'2900.0' seems to be in another unit"),
         ([0, 1] * 40, {"outcome": "survival"}, "--time"),
         ([0, 1, 2, 1] * 20, {"time": "age"}, "--time needs two classes"),
         ([None] * 80, {}, "No row"),

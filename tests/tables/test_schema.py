@@ -6,6 +6,7 @@ from lungfeat.learn.forms.basic import Impute
 from lungfeat.model.rows import read_rows
 from lungfeat.model.store import Model, load_model, saving
 from lungfeat.options.data import DataOptions
+from lungfeat.tables.dataset import build_labelled
 from tests.tables.cohort import Scans, build, clinic, with_cells
 
 
@@ -31,7 +32,7 @@ def test_a_missing_column_is_answered_with_the_nearest_heading():
         read_rows(build(clinic()).schema, clinic().rename(columns={"fev1": "FEV1 pre"}))
 
 
-@pytest.mark.parametrize("cell", [3900, 0.0039, "3900 mL", "pending", "<3", -99])
+@pytest.mark.parametrize("cell", [3900, 0.0039, "3900 mL", "pending", "<3", -9, 999])
 def test_a_value_that_cannot_be_meant_fails_its_row(cell):
     schema = build(with_cells(clinic(), "fev1", ["2.5 L"])).schema
     problems = read_rows(schema, with_cells(clinic(4, seed=1), "fev1", [cell, 0.7, 6.1])).problems
@@ -44,6 +45,20 @@ def test_a_column_in_another_unit_fails_the_command(factor):
     with pytest.raises(TableError, match=r"fev1, row 1.*another unit"):
         read_rows(schema := build(clinic()).schema, new := new.assign(fev1=new["fev1"] * factor))
     assert not any(read_rows(schema, new, options=DataOptions(keep="fev1")).problems)
+
+
+def test_a_column_without_one_known_category_fails_the_command():
+    with pytest.raises(TableError, match="'1' is none of the levels female, male"):
+        read_rows(build(clinic()).schema, clinic(6).assign(sex=[1, 2] * 3))
+
+
+@pytest.mark.parametrize("factor", [30, 1 / 30])
+@pytest.mark.parametrize("options", [{"label": "fev1"}, {"label": "copd", "time": "fev1"}])
+def test_an_outcome_in_another_unit_is_refused(options, factor):
+    schema, new = build(clinic(), **options).schema, clinic(30, 1).assign(fev1=lambda t: t["fev1"] * factor)
+    with pytest.raises(TableError, match=r"fev1, row 1.*another unit"):
+        build_labelled(new, schema, DataOptions(**options))
+    assert len(build_labelled(new, schema, DataOptions(**options, keep="fev1")).y) == 30
 
 
 def test_a_thousands_point_that_nothing_explains_fails_its_row(tmp_path):
