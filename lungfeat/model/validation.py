@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import binom
 
 from lungfeat.errors import TableError
 from lungfeat.evaluation.assessment import CohortResults
@@ -115,8 +116,9 @@ def _familiar_rows(model: Model, results: CohortResults) -> int:
     )
     shared = new[new["id"].isin(trained["id"])]
     agree = pd.MultiIndex.from_frame(shared).isin(pd.MultiIndex.from_frame(trained))
-    by_chance = (shared["label"].value_counts(normalize=True) ** 2).sum() ** len(shared)
-    return len(shared) if agree.all() and by_chance < 0.001 else 0
+    by_chance = (shared["label"].value_counts(normalize=True) ** 2).sum()
+    is_beyond_chance = binom.sf(agree.sum() - 1, len(shared), by_chance) < 0.001
+    return int(agree.sum()) if is_beyond_chance else 0
 
 
 def _recalibrate(model: Model, results: CohortResults, values: NDArray) -> Recalibration:

@@ -73,8 +73,9 @@ def test_training_rows_are_recognised_but_not_other_patients_with_their_ids(trai
     model, own = trained("classes").path, clinic("classes")
     lungfeat.validate(model, table=clinic("classes", seed=4).assign(ID=own["ID"]), output=tmp_path)
     assert "training row" not in caplog.text
+    own.loc[0, "ill"] ^= 1  # corrected since
     lungfeat.validate(model, table=own, output=tmp_path)
-    assert "240 rows have the ID and the outcome of a training row" in caplog.text
+    assert "239 rows have the ID and the outcome of a training row" in caplog.text
 
 
 def test_the_published_score_is_validated_and_keeps_its_points(tmp_path):

@@ -90,10 +90,7 @@ def cohort_cautions(results: CohortResults, untrained_encoder: bool) -> list[str
     found = [UNTRAINED] if untrained_encoder else []
     dataset, scored = results.dataset, results.scored
     if scored is not None and np.isnan(scored.score(scored.outcome.ranking)):
-        found.append(
-            f"No fold's test rows differ in their outcome, so there is no {short_name(scored.outcome.ranking)}, and "
-            "the other scores say little."
-        )
+        return [*found, _without_ranking(scored)]
     groups = outcome_groups(dataset)
     counts = {name: len(np.unique(dataset.groups[groups == name])) for name in groups.categories}
     fewest = "Event" if dataset.outcome == "survival" else min(counts, key=counts.__getitem__)
@@ -102,6 +99,16 @@ def cohort_cautions(results: CohortResults, untrained_encoder: bool) -> list[str
             f"Only {counts[fewest]} patients have the outcome “{fewest}”, so every score is very uncertain."
         )
     return found
+
+
+def _without_ranking(scored: Scored) -> str:
+    lack = f"so there is no {short_name(scored.outcome.ranking)}, and the other scores say little."
+    if scored.refitted:
+        return f"No fold's test rows differ in their outcome, {lack}"
+    return (
+        f"All the tested rows have the same outcome, {lack} If the label is coded otherwise than in training, say how "
+        "with --label-cut or --positive."
+    )
 
 
 def summary(assessment: Assessment) -> str:
@@ -129,6 +136,8 @@ def headline(scored: Scored) -> str:
     if scored.interval_method == "new_site":
         phrase += " at a new site"
     ranking = scored.scores.loc[scored.outcome.ranking]
+    if np.isnan(ranking.estimate):
+        return phrase
     if ranking.high < 0.5 and not scored.refitted:
         return f"{phrase}, which is worse than chance: see whether the label is coded the other way round"
     return phrase if ranking.low > 0.5 else f"{phrase}, which is not shown to beat chance"

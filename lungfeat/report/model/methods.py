@@ -109,7 +109,8 @@ def _prediction(experiment: Experiment) -> str:
         return f"The positive class, {positive}, was {threshold_phrase(experiment.cutoff)}."
     if isinstance(outcome, Survival):
         horizons = ", ".join(f"{horizon:g}" for horizon in outcome.horizons)
-        return f"Survival at {horizons} came from Breslow's baseline hazard, on held-out predictions."
+        schema = experiment.dataset.schema
+        return f"Survival at {horizons} ({schema.time_unit or schema.time_column}) came from Breslow's baseline hazard, on held-out predictions."
     return {
         "classes": "The most probable class was predicted.",
         "ordinal": "The median of the grades' probabilities was predicted.",
@@ -126,7 +127,7 @@ def _validation(experiment: Experiment) -> list[str]:
             "step of the model, including any choice among models, refitted on the training rows alone.",
             f"Rows were kept in one fold by {' and by '.join(dataset.grouped_by)}."
             if dataset.grouped_by
-            else "Nothing identified the patients, so rows were taken to be of different ones.",
+            else "Nothing showed two rows to be of one patient, so each was taken to be of another.",
             f"The {short_name(scored.outcome.ranking)} compared rows within a fold.",
             intervals.METHODS[scored.interval_method],
             "Differences between models were tested on paired predictions.",

@@ -138,6 +138,8 @@ def scores_and_curves(results: CohortResults, prefix: str) -> list[Item]:
         )
     elif scored.outcome.name == "classes":
         caption.append("Areas, sensitivity, specificity, precision and F1 are means over the classes.")
+    elif (schema := results.dataset.schema).time_column:
+        caption.append(f"Horizons are in {schema.time_unit or f'the unit of {schema.time_column}'}.")
     if scored.interval_method == "new_site":
         caption.append("Each interval predicts the score at a new site.")
     first, *others = figures_and_tables(results, prefix)
