@@ -109,8 +109,10 @@ def _prediction(experiment: Experiment) -> str:
         return f"The positive class, {positive}, was {threshold_phrase(experiment.cutoff)}."
     if isinstance(outcome, Survival):
         horizons = ", ".join(f"{horizon:g}" for horizon in outcome.horizons)
-        schema = experiment.dataset.schema
-        return f"Survival at {horizons} ({schema.time_unit or schema.time_column}) came from Breslow's baseline hazard, on held-out predictions."
+        unit = experiment.dataset.schema.time_unit or experiment.dataset.schema.time_column
+        return (
+            f"Survival at {horizons} ({unit}) came from Breslow's baseline hazard, on held-out predictions."
+        )
     return {
         "classes": "The most probable class was predicted.",
         "ordinal": "The median of the grades' probabilities was predicted.",

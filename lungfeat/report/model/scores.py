@@ -68,10 +68,8 @@ def calibration_verdict(scored: Scored) -> str:
     )
     sentences = [f"Calibration is whether predictions can be taken at face value, as when {example}."]
     for key, title in scored.outcome.labels.items():
-        if (rule := _CALIBRATION.get(key.partition("/")[0])) and not np.isnan(
-            scored.confidence.loc[key, "low"]
-        ):
-            (ideal, below, above), score = rule, scored.confidence.loc[key]
+        if (rule := _CALIBRATION.get(key.partition("/")[0])) and not np.isnan(scored.scores.loc[key, "low"]):
+            (ideal, below, above), score = rule, scored.scores.loc[key]
             finding = below if score.high < ideal else above if score.low > ideal else None
             verdict = f"so predictions are too {finding}" if finding else f"not shown to differ from {ideal}"
             sentences.append(f"{title}: {with_interval(score)}, {verdict}.")
