@@ -48,7 +48,10 @@ def extract(source: Any, output: PathLike, *, options: ExtractOptions) -> Run:
     recipe, kept = make_recipe(options.measuring, folder.recipe()), folder.input_options()
     unsaid = [name for name in ("id_from", "interpolate_gaps") if getattr(options.reading, name) is None]
     reading = replace(options.reading, **{name: kept.get(name) for name in unsaid})
-    return _fill(source, folder, recipe, replace(options, reading=reading))[0]
+    run, _ = _fill(source, folder, recipe, replace(options, reading=reading))
+    for finding in run.mixed_acquisitions():
+        logger.warning("%s", finding)
+    return run
 
 
 def extract_with_recipe(

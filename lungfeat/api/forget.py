@@ -29,4 +29,5 @@ def forget(run: str | os.PathLike[str] | Run, ids: str | Iterable[str]) -> list[
     list of str
         The cases that were removed.
     """
-    return forget_cases(Run.open(run), [ids] if isinstance(ids, str) else list(map(str, ids)), write_report)
+    current = Run.open(Run.open(run).path)  # a Run from before the last `extract` has outdated settings
+    return forget_cases(current, [ids] if isinstance(ids, str) else list(map(str, ids)), write_report)

@@ -2,6 +2,16 @@
 
 import re
 
+from lungfeat.features.density_names import density_meaning
+
+TLC = "TLC_L"  # a manifest's column, which cases.csv keeps
+_MEASURED = {
+    "sharpness": "Fine detail outside the lungs, as a multiple of the reference kernel's",
+    "noise_hu": "Standard deviation in even fat and soft tissue, HU",
+    "air_hu": "What air outside the body reads, HU",
+    "trachea_hu": "What air in the trachea reads, HU",
+    "tissue_hu": "What muscle and organs read, HU",
+}
 ACQUISITION = {
     "manufacturer": "The scanner's maker",
     "scanner": "The scanner's model",
@@ -14,6 +24,7 @@ ACQUISITION = {
     "position": "The patient's position, such as HFS for head first and supine",
     "pixel_mm": "Voxel size within a slice, mm",
     "step_mm": "Distance between slices, mm",
+    **_MEASURED,
 }
 CASE_COLUMNS = {
     "case_id": "The case: one region of one scan",
@@ -39,17 +50,17 @@ CASE_COLUMNS = {
     "scan_key": "Equal for cases with the same voxels",
     "mask_sha256": "The hash of the mask's file",
 }
-NUMBER_COLUMNS = ("severity", "thickness_mm", "kvp", "ctdivol_mgy", "exposure_mas", "pixel_mm", "step_mm")
+NUMBER_COLUMNS = (
+    "severity",
+    "thickness_mm",
+    "kvp",
+    "ctdivol_mgy",
+    "exposure_mas",
+    "pixel_mm",
+    "step_mm",
+    *_MEASURED,
+)
 
-_DENSITY = {
-    "volume_ml": "Volume, mL",
-    "mass_g": "Mass, g, taking (HU + 1000) / 1000 as g/mL",
-    "mean_hu": "Mean attenuation, HU",
-    "laa950_pct": "Voxels below -950 HU, %",
-    "laa910_pct": "Voxels below -910 HU, %",
-    "perc15_hu": "15th percentile of attenuation, HU",
-    "haa_pct": "Voxels from -600 to -250 HU, %",
-}
 _FAMILIES = {
     "shape": "shape",
     "firstorder": "first-order",
@@ -67,7 +78,7 @@ def define_feature(block: str, name: str) -> str:
     Examples
     --------
     >>> define_feature("density", "right_upper_mean_hu")
-    'Mean attenuation, HU: right upper'
+    'Mean density, HU: right upper'
     """
     if block == "cnn":
         *_, channel, thirds = name.split("_")
@@ -75,10 +86,10 @@ def define_feature(block: str, name: str) -> str:
             f"Channel {int(channel)} of the encoder, pooled over thirds {', '.join(thirds)} of its box "
             "(0 to 2: front to back, right to left, foot to head)"
         )
-    if block == "density":
-        for measure, meaning in _DENSITY.items():
-            if name.endswith(f"_{measure}"):
-                return f"{meaning}: {name.removesuffix(f'_{measure}').replace('_', ' ')}"
-    elif match := re.fullmatch(rf"(.+)_({'|'.join(_FAMILIES)})_(\w+)", name):
-        return f"PyRadiomics's {_FAMILIES[match[2]]} feature {match[3]}, on the {match[1]} image"
+    if block == "density" and (meaning := density_meaning(name)):
+        return meaning
+    if match := re.fullmatch(rf"(?:(\w+)_)?([^_]+)_({'|'.join(_FAMILIES)})_(\w+)", name):
+        part, image, family, feature = match.groups()
+        place = f": {part.replace('_', ' ')}" if part else ""
+        return f"PyRadiomics's {_FAMILIES[family]} feature {feature}, on the {image} image{place}"
     return f"The {block} measure {name.replace('_', ' ')}"

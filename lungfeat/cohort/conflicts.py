@@ -10,8 +10,11 @@ from lungfeat.cohort.record import Record, voxel_key
 from lungfeat.cohort.register import Register, Registration
 from lungfeat.errors import LungfeatError, ScanError
 from lungfeat.identifiers import colliding, few
+from lungfeat.io.roi import uses_lungs
 
 logger = logging.getLogger(__name__)
+
+_SIDES_ONLY = ("resunet", "R231", "R231CovidWeb")
 
 
 def check_masks(folder: RunFolder, cases: list[Case]) -> None:
@@ -20,6 +23,24 @@ def check_masks(folder: RunFolder, cases: list[Case]) -> None:
         raise LungfeatError(
             f"The manifest takes the mask of {own[0]} from {inside}, where this run writes. Name another folder "
             "with -o, or leave the Mask column out: masks that you edit there are used anyway."
+        )
+
+
+def check_regions(recipe: Recipe, cases: list[Case]) -> None:
+    if not recipe.regions or "radiomics" not in recipe.blocks:
+        return
+    if all(case.roi and not uses_lungs(case.roi) for case in cases):
+        raise LungfeatError(
+            "--regions divides the lungs, but no case here is of the lungs. Give --regions lungs."
+        )
+    if (
+        "lobes" in recipe.regions
+        and recipe.segmenter["name"] in _SIDES_ONLY
+        and not all(case.mask for case in cases)
+    ):
+        raise LungfeatError(
+            f"--regions asks for lobes, but the segmenter {recipe.segmenter['name']} finds only the sides. "
+            "Add --segmenter LTRCLobes, or ask for zones."
         )
 
 

@@ -21,6 +21,7 @@ from lungfeat.cohort.register import Register, announce, read_register, registra
 from lungfeat.cohort.review import Review
 from lungfeat.cohort.run import Run
 from lungfeat.cohort.settings import check_libraries
+from lungfeat.cohort.stability import choose_sample
 from lungfeat.cohort.tables import write_tables
 from lungfeat.cohort.tasks import CaseTask, ScanTask, commit
 from lungfeat.cohort.worker import CaseWorker
@@ -83,7 +84,18 @@ class Extraction:
     def remembered(self) -> dict[str, Record]:
         return remembered_records(self.folder)
 
+    @cached_property
+    def measures_stability(self) -> bool:
+        asked = self.options.measuring.stability
+        return bool(self.folder.input_options().get("stability") if asked is None else asked)
+
+    @cached_property
+    def sampled(self) -> set[str]:
+        """The scans that are perturbed."""
+        return choose_sample(self.folder, self.cohort.cases) if self.measures_stability else set()
+
     def _check(self) -> None:
+        conflicts.check_regions(self.recipe, self.cohort.cases)
         conflicts.check_masks(self.folder, self.cohort.cases)
         if earlier := self.folder.recipe():
             register = read_register(self.folder)
@@ -97,7 +109,8 @@ class Extraction:
     def _plan(self, case: Case) -> CaseTask:
         name = case.case_id
         earlier = self.folder.record(name) or self.remembered.get(name) or Record(name)
-        return CaseTask(case, self.fingerprints[name], earlier, self.folder.mask_sha256(name))
+        is_sampled = case.scan_id in self.sampled
+        return CaseTask(case, self.fingerprints[name], earlier, self.folder.mask_sha256(name), is_sampled)
 
     def _unfinished(self, scans: list[list[Case]]) -> list[list[Case]]:
         todo = [[case for case in scan if not self._plan(case).is_done(self.recipe)] for scan in scans]
@@ -126,7 +139,9 @@ class Extraction:
         before = read_register(self.folder)
         write_register(self.folder, after := self._updated(before))
         announce(before, after)
-        self.folder.note_input_options(self.options.reading, self.options.carry, self.options.csv)
+        self.folder.note_input_options(
+            self.options.reading, self.options.carry, self.options.csv, self.measures_stability
+        )
 
     def _finish(self, whole: Recipe) -> None:
         with self.folder.lock():

@@ -30,7 +30,13 @@ T = TypeVar("T")
 
 LOCK_WAIT_S, LOCK_WAITS = 20, 30  # a shard may wait while many others write the tables
 LIBRARIES = ("lungfeat", "numpy", "numba", "torch", "simpleitk", "pywavelets", "pyradiomics-bhklab")
-TABLES = ("cases.csv", "report.html", *(f"{block}.{kind}" for block in BLOCKS for kind in ("parquet", "csv")))
+STABILITY = "stability.csv"
+TABLES = (
+    "cases.csv",
+    "report.html",
+    STABILITY,
+    *(f"{block}.{kind}" for block in BLOCKS for kind in ("parquet", "csv")),
+)
 
 
 @dataclass(frozen=True)
@@ -163,15 +169,21 @@ class RunFolder:
             shutil.rmtree(self.path / earlier.weights, ignore_errors=True)
 
     def input_options(self) -> dict[str, Any]:
-        """How the last command read its input, and whether it wrote CSV copies."""
+        """How the last command read its input, and whether it wrote CSV copies and measured stability."""
         try:
             return dict(json.loads((self.store / "input.json").read_bytes()))
         except (OSError, ValueError):
             return {}
 
-    def note_input_options(self, reading: ReadingOptions, carry: Sequence[str], csv: bool) -> None:
+    def note_input_options(
+        self, reading: ReadingOptions, carry: Sequence[str], csv: bool, stability: bool
+    ) -> None:
         before = self.input_options()
-        options = {"id_from": reading.id_from, "interpolate_gaps": reading.interpolate_gaps}
+        options = {
+            "id_from": reading.id_from,
+            "interpolate_gaps": reading.interpolate_gaps,
+            "stability": stability,
+        }
         options |= {"carry": sorted({*before.get("carry", ()), *carry}), "csv": csv or self.has_csv()}  # type: ignore[dict-item]
         with atomic_file(self.store / "input.json") as scratch:
             scratch.write_text(json.dumps(options))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from lungfeat.cohort.columns import TLC
 from lungfeat.cohort.inventory import Candidate
 from lungfeat.errors import LungfeatError, ScanError
 from lungfeat.io.grids import Layout
@@ -81,7 +82,8 @@ def _row(candidate: Candidate, interpolate_gaps: bool) -> dict[str, Any]:
         row |= _stack_facts(candidate.stack, candidate.chosen, interpolate_gaps)
     elif candidate.chosen and not candidate.problem:
         row |= _volume_facts(candidate.image)
-    row |= {name.title(): value for name, value in candidate.stated.items() if not row.get(name.title())}
+    stated = {name if name == TLC else name.title(): value for name, value in candidate.stated.items()}
+    row |= {name: value for name, value in stated.items() if not row.get(name)}
     return row | {"Problems": without_file_names(candidate.problem or row["Problems"])}
 
 

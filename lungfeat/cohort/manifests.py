@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lungfeat.cohort.columns import CASE_COLUMNS
+from lungfeat.cohort.columns import CASE_COLUMNS, TLC
 from lungfeat.cohort.inventory import Candidate, attach_structure_sets, file_id, folder_id, stack_id
 from lungfeat.errors import LungfeatError, ScanError, TableError
+from lungfeat.features.density_names import checked_tlc
 from lungfeat.identifiers import safe_id
 from lungfeat.io.volumes import volume_suffix
 from lungfeat.options.scans import ReadingOptions
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 HEADINGS = (
     *("Image", "Mask", "ID", "case_id", "Series", "Chosen"),
-    *("Patient", "Date", "Label", "Label_channel", "Kernel", "Scanner"),
+    *("Patient", "Date", "Label", "Label_channel", "Kernel", "Scanner", TLC),
 )
 _SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".csv.zip"),
@@ -65,6 +66,8 @@ def read_manifest(
     for each, row in zip(candidates, rows.values(), strict=True):
         each.stated = {key.lower(): row[key] for key in ("Kernel", "Scanner") if row[key]}
         each.stated |= {column: row[column] for column in carried}
+        if row[TLC]:
+            each.stated[TLC] = str(checked_tlc(row[TLC], f"{name}, row {each.row}: {TLC}"))
     attach_structure_sets(candidates, [stack for stacks in read.values() for stack in stacks])
     return candidates
 

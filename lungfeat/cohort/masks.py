@@ -97,6 +97,23 @@ class ScanMasks:
     def saved(self, task: CaseTask, scheme: str | None) -> Mask:
         return read_saved_mask(self.folder.mask(task.case.case_id), self.scan, scheme, task.may_be_edited)
 
+    def own_zones(self, task: CaseTask) -> Mask | None:
+        """The labels of a user's mask of the lungs that has more of them than sides."""
+        if task.case.mask is None or task.case.roi:
+            return None
+        with suppress(MaskError):  # such as a structure set, whose other structures are no zones
+            drawn = self._opened(task.case.mask).read(channel=task.case.channel, scheme="region")
+            inside = drawn.labels != 0
+            is_divided = np.count_nonzero(np.bincount(drawn.labels[inside])) > 2
+            if is_divided and np.array_equal(inside, self._fresh(task).mask.labels != 0):
+                return drawn
+        return None
+
+    def _opened(self, path: Path) -> MaskFile:
+        if self._file is None or self._file[0] != path:
+            self._file = path, MaskFile(path, self.scan, segment=lambda: self.segmentation.mask)
+        return self._file[1]
+
     def _check_edit(self, task: CaseTask, fresh: MaskInUse | None, name: str) -> None:
         """An edit belongs to the scan and the region that it was made on."""
         earlier = task.earlier
@@ -136,9 +153,7 @@ class ScanMasks:
         case = task.case
         if case.mask is None:
             return self._from_network()
-        if self._file is None or self._file[0] != case.mask:
-            self._file = case.mask, MaskFile(case.mask, self.scan, segment=lambda: self.segmentation.mask)
-        file, label = self._file[1], None
+        file, label = self._opened(case.mask), None
         try:
             mask = file.read(None if case.roi == LUNGS else case.roi, channel=case.channel)
         except NotLungsError:
@@ -146,10 +161,18 @@ class ScanMasks:
                 return self._from_network()
             # PyRadiomics takes label 1 where a batch file gives only a channel.
             label = self.stages.recipe.label or (None if case.channel is None else 1)
+            if label is None and not case.roi and "zones" in self.stages.recipe.regions:
+                return self._from_zones(file)
             if label is None or case.roi:
                 raise
             mask = file.read(label, channel=case.channel or 0)
         return MaskInUse(mask, "user", labels_digest(mask), label=label)
+
+    def _from_zones(self, file: MaskFile) -> MaskInUse:
+        """Zones that span both lungs are the lungs when taken together."""
+        joined = Mask((file.read(scheme="region").labels != 0).view(np.uint8))
+        mask = MaskFile(joined, self.scan).read()
+        return MaskInUse(mask, "user", labels_digest(mask))
 
     def _from_network(self) -> MaskInUse:
         found = self.segmentation

@@ -32,6 +32,8 @@ class Recipe:
     blocks: dict[str, dict[str, Any]]  # each block's settings
     label: int | None = None  # the parameter file's, for masks that are not of lungs
     channel: int | None = None  # its label_channel
+    regions: tuple[str, ...] = ()  # the parts of the lungs that get radiomics too
+    match_kernel: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Recipe":
@@ -40,7 +42,11 @@ class Recipe:
             if stored["format_version"] > FORMAT_VERSION:
                 raise LungfeatError(f"{path} was written by a newer lungfeat. Upgrade lungfeat to use it.")
             roi = stored["settings"]["roi"] or ()  # format 1 has at most one, as text
-            return cls(**stored["settings"] | {"roi": (roi,) if isinstance(roi, str) else tuple(roi)})
+            roi, regions = (
+                (roi,) if isinstance(roi, str) else tuple(roi),
+                stored["settings"].get("regions", ()),
+            )
+            return cls(**stored["settings"] | {"roi": roi, "regions": tuple(regions)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LungfeatError(
                 f"{path} is missing, damaged or not lungfeat's ({type(error).__name__}). Restore it from a copy."
@@ -85,12 +91,15 @@ class Recipe:
 
     def block_key(self, block: str, fingerprint: str, labels: str) -> str:
         """Changes whenever a case's features in one block would."""
-        return digest(fingerprint, labels, _compared(self.blocks[block]))
+        shared = {"match_kernel": self.match_kernel, "regions": block == "radiomics" and self.regions}
+        in_use = {name: value for name, value in shared.items() if value}
+        return digest(fingerprint, labels, _compared(self.blocks[block]) | in_use)
 
     def differences(self, other: "Recipe") -> list[str]:
         """What keeps `other`'s features from being comparable with those of this recipe's blocks."""
         pairs: dict[str, tuple[Any, Any]] = {
-            "the segmenter's weights": (self.segmenter["sha256"], other.segmenter["sha256"])
+            "the segmenter's weights": (self.segmenter["sha256"], other.segmenter["sha256"]),
+            "--match-kernel": (self.match_kernel, other.match_kernel),
         }
         rois = " and ".join(", ".join(each.roi) or "the lungs" for each in (self, other))
         found = [] if set(self.roi) == set(other.roi) else [f"--roi ({rois})"]
@@ -98,8 +107,8 @@ class Recipe:
             if block not in other.blocks:
                 found.append(f"the block {block}, which is missing")
                 continue
-            # Both radiomics engines give the same values.
-            for key in _compared(settings).keys() - {"engine"}:
+            # Both radiomics engines give the same values, and thresholds only add columns.
+            for key in _compared(settings).keys() - {"engine", "laa"}:
                 label = {"sha256": "the encoder's weights", "params": "the radiomics parameters"}.get(key)
                 pairs[label or f"the encoder's {key}"] = (settings[key], other.blocks[block].get(key))
         return found + sorted(what for what, (one, two) in pairs.items() if digest(one) != digest(two))

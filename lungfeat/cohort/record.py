@@ -18,7 +18,7 @@ from lungfeat.scan import Scan
 
 logger = logging.getLogger(__name__)
 
-ARRAYS = ("cnn", "preview")
+ARRAYS = ("cnn", "preview", "repeats")
 
 
 def voxel_key(scan: Scan) -> str:
@@ -50,13 +50,15 @@ class Record:
     density: dict[str, float] = field(default_factory=dict)
     cnn: bytes = b""  # little-endian float32
     preview: bytes = b""
+    repeats: bytes = b""  # the features under perturbation: see cohort/repeats.py
 
     @classmethod
     def read(cls, path: Path) -> "Record | None":
         """None where the file is missing or damaged, so that the case is made again."""
         try:
             with zipfile.ZipFile(path) as archive:
-                fields = json.loads(archive.read("case.json")) | {name: archive.read(name) for name in ARRAYS}
+                held = ARRAYS if "repeats" in archive.namelist() else ARRAYS[:2]
+                fields = json.loads(archive.read("case.json")) | {name: archive.read(name) for name in held}
             return cls(**fields)
         except FileNotFoundError:
             return None
@@ -89,6 +91,14 @@ class Record:
         return self.has_mask(recipe) and self.keys.get(block) == recipe.block_key(
             block, self.fingerprint, self.labels
         )
+
+    @property
+    def lacks_measures(self) -> bool:
+        """Whether its density block was made when there were only seven measures."""
+        return bool(self.density) and not any(name.endswith("_sd_hu") for name in self.density)
+
+    def has_repeats(self, block: str) -> bool:
+        return block in self.keys and self.keys.get(f"{block} repeats") == self.keys[block]
 
     def values(self, block: str, names: list[str]) -> NDArray:
         if block == "cnn":

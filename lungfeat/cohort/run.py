@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,15 @@ import pyarrow.parquet as pq
 from lungfeat.cohort.case import Case
 from lungfeat.cohort.cases import Input
 from lungfeat.cohort.casetable import read_cases
-from lungfeat.cohort.folder import RunFolder, file_version
+from lungfeat.cohort.folder import STABILITY, RunFolder, file_version
 from lungfeat.cohort.recipe import BLOCKS, Recipe
 from lungfeat.cohort.review import Review
 from lungfeat.errors import LungfeatError
 from lungfeat.identifiers import few
 from lungfeat.notebook import notebook_html
 from lungfeat.scan import Mask, Scan
+from lungfeat.tables import read_table
+from lungfeat.tables.acquisitions import mixed_acquisitions
 
 RECIPE_FILE = "extraction.json"  # in a model's folder
 
@@ -96,6 +98,19 @@ class Run:
                     f"Run `lungfeat extract` again with --features {','.join(found)}."
                 )
         return {name: table.loc[wanted] for name, table in found.items()}
+
+    def mixed_acquisitions(self) -> list[str]:
+        """How the usable scans differ enough to move features, each with its remedy."""
+        return mixed_acquisitions(self.cases.query("usable"), asdict(self.recipe))
+
+    def stability(self) -> pd.DataFrame | None:
+        """stability.csv, with a row for each feature and region, or None if stability was not measured."""
+        if not (file := self.path / STABILITY).exists():
+            return None
+        table = read_table(file).fillna({"region": ""}).reset_index(drop=True)
+        return table.astype(
+            dict.fromkeys(table.columns.difference(["feature", "block", "family", "region"]), float)
+        )
 
     def _repr_html_(self) -> str:
         return notebook_html(self.path / "report.html")

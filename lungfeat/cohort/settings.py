@@ -9,6 +9,7 @@ from typing import Any
 
 from lungfeat.cohort.recipe import BLOCKS, Recipe
 from lungfeat.errors import LungfeatError, WeightsError
+from lungfeat.features.density_names import checked_thresholds
 from lungfeat.features.encoder.identity import (
     NOISE,
     PAPER_BOX,
@@ -24,6 +25,8 @@ from lungfeat.segmenter.models import describe_segmenter
 
 logger = logging.getLogger(__name__)
 
+REGIONS = (LUNGS, "sides", "lobes", "zones")
+
 
 def make_recipe(options: FeatureOptions, earlier: Recipe | None) -> Recipe:
     """The recipe has only the blocks that this command works on."""
@@ -38,12 +41,20 @@ def make_recipe(options: FeatureOptions, earlier: Recipe | None) -> Recipe:
         blocks["cnn"] = encoder_settings(options.encoder, options.encoder_box, kept.get("cnn"))
     elif options.encoder or options.encoder_box:
         logger.warning("--encoder and --encoder-box have no effect, since cnn is not among the --features.")
+    if "density" in blocks:
+        blocks["density"] = (
+            {"laa": checked_thresholds(options.laa)} if options.laa else kept.get("density", {})
+        )
+    elif options.laa:
+        raise LungfeatError("--laa concerns densitometry. Add density to --features.")
     if earlier and options.segmenter is None:
         segmenter = earlier.segmenter
     else:
         segmenter = dict(zip(("name", "sha256"), describe_segmenter(options.segmenter), strict=True))
     label, channel = (earlier.label, earlier.channel) if earlier and params is None else _label(params)
-    return Recipe(segmenter, _rois(options.roi, earlier), blocks, label, channel)
+    regions = earlier.regions if earlier and options.regions is None else _regions(options.regions, blocks)
+    matched = earlier.match_kernel if earlier and options.match_kernel is None else bool(options.match_kernel)
+    return Recipe(segmenter, _rois(options.roi, earlier), blocks, label, channel, regions, matched)
 
 
 def encoder_settings(
@@ -74,11 +85,23 @@ def check_libraries(recipe: Recipe) -> None:
 
 
 def parse_blocks(features: str | Iterable[str] | None, default: Iterable[str]) -> list[str]:
-    given = default if features is None else features.split(",") if isinstance(features, str) else features
-    names = {name.strip().lower() for name in given}
-    if not names or not names <= set(BLOCKS):
-        raise LungfeatError(f"--features is {features!r}, but must be one or more of {','.join(BLOCKS)}.")
-    return [block for block in BLOCKS if block in names]
+    return _some_of(BLOCKS, default if features is None else features, "--features")
+
+
+def _some_of(known: Sequence[str], given: str | Iterable[str], option: str) -> list[str]:
+    names = {name.strip().lower() for name in (given.split(",") if isinstance(given, str) else given)}
+    if not names or not names <= set(known):
+        raise LungfeatError(f"{option} is {given!r}, but must be one or more of {','.join(known)}.")
+    return [name for name in known if name in names]
+
+
+def _regions(given: str | Iterable[str] | None, blocks: Iterable[str]) -> tuple[str, ...]:
+    """The whole lungs are always measured."""
+    if given is None:
+        return ()
+    if "radiomics" not in blocks:
+        raise LungfeatError("--regions concerns radiomics. Add radiomics to --features.")
+    return tuple(name for name in _some_of(REGIONS, given, "--regions") if name != LUNGS)
 
 
 def _params(params: str | os.PathLike[str] | Mapping[str, Any] | None) -> Any:

@@ -1,6 +1,7 @@
 """A run's tables, put together from its records."""
 
 import json
+import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,14 @@ from lungfeat.cohort.record import Record
 from lungfeat.cohort.register import Register, Registration
 from lungfeat.cohort.review import Review
 from lungfeat.cohort.run import Run
+from lungfeat.cohort.stability import write_stability
+from lungfeat.features.density_names import FIRST_MEASURES
 from lungfeat.features.encoder.identity import feature_names
-from lungfeat.identifiers import is_patient_key, patient_key
+from lungfeat.identifiers import few, is_patient_key, patient_key
 from lungfeat.io.weights import sha256
 from lungfeat.tables import write_table
+
+logger = logging.getLogger(__name__)
 
 PENDING = "Not extracted yet. Run the command again."
 ROWS_AT_ONCE = 512
@@ -32,6 +37,7 @@ ROWS_AT_ONCE = 512
 def write_tables(run: Run, register: Register, asked: Collection[str], report: Callable[[Run], None]) -> None:
     """Bring the tables and the report up to date. A listed case that lacks one of the blocks `asked` is pending."""
     folder, recipe, rows, keys = RunFolder(run.path), run.recipe, {}, []
+    outdated, repeated = [], []
     members = {block: list[str]() for block in recipe.blocks}
     names = {block: dict[str, None]() for block in recipe.blocks}  # in order of appearance
     for case_id, entry in register.items():
@@ -47,8 +53,23 @@ def write_tables(run: Run, register: Register, asked: Collection[str], report: C
             members[block].append(case_id)
             keys.append(record.keys[block])
             names[block] |= dict.fromkeys(() if block == "cnn" else getattr(record, block))
+            if record.has_repeats(block):
+                repeated.append((case_id, block))
+            if block == "density" and record.lacks_measures:
+                outdated.append(case_id)
+    if outdated:
+        names["density"] = dict.fromkeys(filter(FIRST_MEASURES.fullmatch, names["density"]))
+    stability = folder.input_options().get("stability", False)
     review, receipt = Review(folder), folder.store / "tables.json"
-    state = digest([*rows.items()], keys, review.decisions(), review.notes(), folder.has_csv(), __version__)
+    state = digest(
+        [*rows.items()],
+        keys,
+        review.decisions(),
+        review.notes(),
+        folder.has_csv(),
+        stability and [repeated],
+        __version__,
+    )
     if receipt.exists() and receipt.read_bytes() == _receipt(folder, state):
         return
     for block in BLOCKS:
@@ -56,6 +77,12 @@ def write_tables(run: Run, register: Register, asked: Collection[str], report: C
         _replace_block(folder, block, members.get(block, []), columns)
     cases = judged(_case_table(rows), review.decisions()).reset_index()
     case_file(folder).write(lambda path: write_table(cases, path))
+    if outdated:
+        logger.warning(
+            "The density table gains its newer measures once %s are in the input of `extract` again.",
+            few(outdated),
+        )
+    write_stability(run, repeated if stability else None)
     report(run)
     with atomic_file(receipt) as scratch:
         scratch.write_bytes(_receipt(folder, state))

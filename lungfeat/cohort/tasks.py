@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from lungfeat.atomic import atomic_file
 from lungfeat.cohort.case import Case
+from lungfeat.cohort.columns import TLC
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
@@ -23,6 +24,16 @@ class CaseTask:
     fingerprint: str
     earlier: Record
     mask_sha256: str  # of the run folder's mask as it is now, or "" without one
+    is_sampled: bool = False  # for stability
+
+    @property
+    def tlc_l(self) -> float | None:
+        """As the manifest gives it, or as an earlier one did."""
+        return float(self.case.stated.get(TLC, 0)) or self.earlier.facts.get(TLC)
+
+    @property
+    def density_is_outdated(self) -> bool:
+        return self.earlier.lacks_measures or self.tlc_l != self.earlier.facts.get(TLC)
 
     @property
     def may_be_edited(self) -> bool:
@@ -42,8 +53,15 @@ class CaseTask:
         )
 
     def is_done(self, recipe: Recipe) -> bool:
-        blocks = all(self.earlier.has(block, recipe) for block in recipe.blocks)
-        return blocks and not self.earlier.error and self.mask_is_current(recipe)
+        earlier = self.earlier
+        return (
+            all(earlier.has(block, recipe) for block in recipe.blocks)
+            and not earlier.error
+            and self.mask_is_current(recipe)
+            and "air_hu" in earlier.facts
+            and not ("density" in recipe.blocks and self.density_is_outdated)
+            and not (self.is_sampled and not all(map(earlier.has_repeats, recipe.blocks)))
+        )
 
     def failure(self, message: str) -> CaseResult:
         return CaseResult(replace(self.earlier, error=message))

@@ -2,18 +2,18 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
+from lungfeat.cohort.columns import TLC
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.jobs import Worker, explain
 from lungfeat.cohort.masks import MaskInUse, ScanMasks, labels_digest, quality_facts
+from lungfeat.cohort.measuring import ScanMeasurer, Subject
 from lungfeat.cohort.record import Record
+from lungfeat.cohort.repeats import add_repeats
 from lungfeat.cohort.stages import ScanInFlight, device_facts
 from lungfeat.cohort.tasks import CaseResult, CaseTask, ScanTask
-from lungfeat.features.density import density_features
 from lungfeat.io.masks import write_mask
 from lungfeat.io.scans import read_scan
 from lungfeat.scan import Mask, Scan
@@ -22,14 +22,14 @@ from lungfeat.scan import Mask, Scan
 class CaseWorker(Worker):
     def process(self, task: ScanTask) -> list[CaseResult]:
         recipe = self.job.recipe
-        if "cnn" in recipe.blocks and not all(each.is_done(recipe.only(["cnn"])) for each in task.regions):
+        if "cnn" in recipe.blocks and not all(each.earlier.has("cnn", recipe) for each in task.regions):
             self.stages.prepare_encoder()
         scan = read_scan(task.case, lungs=any(map(self._needs_lungs, task.regions)))
         masks = ScanMasks(ScanInFlight(scan, task.case.scan_id), self.stages, RunFolder(self.job.folder))
-        outcomes = []
+        measurer, outcomes = ScanMeasurer(masks.flight, self.stages), []
         for region in task.regions:
             try:
-                outcomes.append(self._measure(region, masks))
+                outcomes.append(self._measure(region, masks, measurer))
             except Exception as error:  # the scan's other regions go on
                 outcomes.append(region.failure(explain(error)))
         return outcomes
@@ -38,30 +38,35 @@ class CaseWorker(Worker):
         picks_a_label = task.case.roi or task.case.channel is not None or self.job.recipe.label
         return task.case.needs_segmenter or not picks_a_label
 
-    def _measure(self, task: CaseTask, masks: ScanMasks) -> CaseResult:
-        scan, flight, encoded = masks.scan, masks.flight, b""
+    def _measure(self, task: CaseTask, masks: ScanMasks, measurer: ScanMeasurer) -> CaseResult:
+        scan, recipe, encoded = masks.scan, self.job.recipe, b""
         record = replace(task.earlier, error="", keys=dict(task.earlier.keys), voxels=masks.voxels)
-        if task.mask_is_current(self.job.recipe):
+        if task.mask_is_current(recipe):
             mask = masks.saved(task, record.mask_scheme)
         else:
             chosen = masks.choose(task)
             mask, encoded = chosen.mask, _encode(chosen.mask, scan) if chosen.is_new else b""
             record = _with_findings(self._with_mask(record, task, chosen, encoded), task, scan, chosen)
-        self._compute(record, "radiomics", lambda: self.stages.radiomics(flight, mask))
-        self._compute(record, "cnn", lambda: self.stages.cnn(flight, mask))
-        self._compute(record, "density", lambda: density_features(scan, mask))
-        record.facts = record.facts | device_facts(record.facts, flight.devices)
+        record = measurer.with_facts(record)
+        try:
+            zones = masks.own_zones(task) if "zones" in recipe.regions and mask.scheme == "sides" else None
+            self._compute(record, task, measurer, Subject(mask, zones, task.tlc_l))
+        except Exception as error:  # the mask and the blocks so far are saved all the same
+            record.error = explain(error)
+        record.facts = record.facts | device_facts(record.facts, masks.flight.devices)
         return CaseResult(record, encoded)
 
-    def _compute(self, record: Record, block: str, features: Callable[[], Any]) -> None:
+    def _compute(self, record: Record, task: CaseTask, measurer: ScanMeasurer, subject: Subject) -> None:
         recipe = self.job.recipe
-        if block not in recipe.blocks or record.has(block, recipe) or record.error:
-            return
-        try:
-            setattr(record, block, features())
-            record.keys[block] = recipe.block_key(block, record.fingerprint, record.labels)
-        except Exception as error:  # the mask and the other blocks are saved all the same
-            record.error = explain(error)
+        for block in recipe.blocks:
+            if not record.has(block, recipe) or (block == "density" and task.density_is_outdated):
+                setattr(record, block, measurer.features(block, subject))
+                record.keys[block] = recipe.block_key(block, record.fingerprint, record.labels)
+                record.keys.pop(f"{block} repeats", None)
+        if "density" in recipe.blocks and task.tlc_l:
+            record.facts[TLC] = task.tlc_l
+        if task.is_sampled:
+            add_repeats(record, measurer, subject)
 
     def _with_mask(self, record: Record, task: CaseTask, chosen: MaskInUse, encoded: bytes) -> Record:
         case, recipe = task.case, self.job.recipe

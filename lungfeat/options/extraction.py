@@ -38,6 +38,24 @@ class FeatureOptions(OptionGroup):
             cli_type=str,
         ),
     ] = ()
+    regions: Annotated[
+        str | Iterable[str] | None,
+        Option(
+            "Also give radiomics for parts of the lungs: any of lungs,sides,lobes,zones.",
+            "NAMES",
+            cli_type=str,
+        ),
+    ] = None
+    match_kernel: Annotated[
+        bool | None, Option("Smooth every scan to one reconstruction kernel before measuring it.")
+    ] = None
+    laa: Annotated[
+        Sequence[int | str] | int | str,
+        Option("A further threshold of low attenuation, beside -950, -910 and -856.", "HU", cli_type=str),
+    ] = ()
+    stability: Annotated[
+        bool | None, Option("Give each feature's ICC under perturbation, from up to 20 of the scans.")
+    ] = None
     encoder: Annotated[
         str | os.PathLike[str] | None,
         Option("med3d (the default), med3d-23, untrained or a checkpoint file.", "NAME|FILE", cli_type=str),

@@ -49,7 +49,7 @@ def test_the_folder_has_the_documented_layout(finished):
     assert {name: table.shape for name, table in run.blocks().items()} == {
         "radiomics": (1, 107),
         "cnn": (1, 13_824),
-        "density": (1, 21),
+        "density": (1, 139),
     }
     assert all(np.isfinite(table.to_numpy()).all() for table in run.blocks().values())
     assert pd.read_parquet(run.path / "radiomics.parquet").columns[:2].tolist() == [

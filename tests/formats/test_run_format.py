@@ -9,10 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pandas.testing import assert_frame_equal
 
 from lungfeat import Run, extract, load_segmenter, read_scan, write_scan
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.features.radiomics import RadiomicsSettings
+from tests.cohort.scans import _in_this_process as in_this_process
 
 
 def test_a_run_of_version_1_opens_whole(tmp_path):
@@ -40,11 +42,25 @@ def unpacked(name, folder):
 
 
 def kept(run):
-    files = [*run.glob("masks/*"), *run.glob("store/*.zip"), *run.glob("*.parquet")]
-    return {file.name: file.read_bytes() for file in files}
+    files = [*run.glob("masks/*"), run / "radiomics.parquet"]
+    return {file.name: file.read_bytes() for file in files if file.exists()}
 
 
-def test_version_1_claims_no_patient_and_migrates_without_any_work(tmp_path):
+def assert_only_gained(run, blocks):
+    for name, table in Run.open(run).blocks().items():
+        assert_frame_equal(table[blocks[name].columns], blocks[name], rtol=1e-14, atol=0)
+    assert Run.open(run).block("density").filter(like="_sd_hu").notna().any(axis=1).all()
+    assert Run.open(run).cases["air_hu"].between(-1005, -995).all()
+
+
+@pytest.fixture
+def no_work(monkeypatch):
+    """Only densitometry may run."""
+    monkeypatch.setattr("lungfeat.cohort.batch.run_locally", in_this_process)
+    monkeypatch.delattr("lungfeat.cohort.stages.Stages._run")
+
+
+def test_version_1_claims_no_patient_and_migrates_by_densitometry_alone(tmp_path, no_work):
     manifest, run = unpacked("run-1-edited.zip", tmp_path)
     before, blocks = kept(run), Run.open(run).blocks()
     assert Run.open(run).cases[["patient", "usable"]].to_numpy().tolist() == [["", True]] * 2
@@ -55,10 +71,18 @@ def test_version_1_claims_no_patient_and_migrates_without_any_work(tmp_path):
     ]
     assert json.loads((run / "run.json").read_text())["format_version"] == 2
     assert kept(run) == before and not list(run.glob("cases-*"))
-    assert all(table.equals(blocks[name]) for name, table in Run.open(run).blocks().items())
+    assert_only_gained(run, blocks)
 
 
-def test_a_stop_at_any_write_of_the_migration_loses_nothing(tmp_path, monkeypatch):
+def test_an_older_run_gains_no_column_that_some_of_its_cases_would_lack(tmp_path, no_work, caplog):
+    manifest, run = unpacked("run-1-edited.zip", tmp_path)
+    before, part = Run.open(run).block("density"), manifest.with_name("part.csv")
+    part.write_text("\n".join(manifest.read_text().splitlines()[:2]))
+    assert_frame_equal(extract(part, run).block("density"), before, rtol=1e-14, atol=0)
+    assert "newer measures once 0017" in caplog.text
+
+
+def test_a_stop_at_any_write_of_the_migration_loses_nothing(tmp_path, monkeypatch, no_work):
     monkeypatch.setattr("lungfeat.api.extract.write_report", lambda run: None)
     results = []
     for stop in itertools.count():
@@ -87,9 +111,9 @@ def test_a_stop_at_any_write_of_the_migration_loses_nothing(tmp_path, monkeypatc
     assert len(results) > 8 and len(set(results)) == 1
 
 
-def test_a_run_of_version_2_opens_whole_and_is_done(tmp_path):
+def test_a_run_of_version_2_opens_whole_and_only_gains_measures(tmp_path, no_work):
     manifest, run = unpacked("run-2.zip", tmp_path)
-    before, cases = kept(run), Run.open(run).cases
+    before, cases, blocks = kept(run), Run.open(run).cases, Run.open(run).blocks()
     assert cases[["patient", "region", "mask_source", "decision", "Reader"]].to_dict("split")["data"] == [
         ["S1", "1", "edited", "accept", "R1"],
         ["S1", "2", "user", "", "R1"],
@@ -100,7 +124,9 @@ def test_a_run_of_version_2_opens_whole_and_is_done(tmp_path):
         2252.812500000002
     )
     assert Run.open(run).findings("p0_2")[0]["name"] == "thick_slices"
-    assert extract(manifest, run).cases.equals(cases) and kept(run) == before
+    known = cases.dropna(axis=1, how="all")
+    assert extract(manifest, run).cases[known.columns].equals(known) and kept(run) == before
+    assert_only_gained(run, blocks)
 
 
 @pytest.mark.parametrize("offset", [0, 1])

@@ -18,7 +18,12 @@ from lungfeat.report.model.meanings import meaning
             "Share of large, dark patches of like voxels in the scan",
         ),
         ("cnn_511_012", "The encoder's pattern 511, in the front, centre, upper part"),
-        ("right_laa950_pct", "Share below -950 HU (emphysema): right"),
+        ("right_laa950_pct", "Share below -950 HU, %: right"),
+        (
+            "upper_third_perc15_corrected_hu",
+            "Density at percentile 15 (low in emphysema), HU, after air calibration: upper third",
+        ),
+        ("left_lower_original_shape_Sphericity", "Roundness of the region: left lower"),
         ("FEV1", ""),
     ],
 )

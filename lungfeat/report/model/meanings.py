@@ -2,6 +2,8 @@
 
 import re
 
+from lungfeat.features.density_names import density_meaning
+
 _IMAGES = {
     "original": "the scan",
     "wavelet-LLL": "the smoothed scan",
@@ -81,14 +83,6 @@ _OF_GROUPS = {
     "Entropy": "Variety of",
     "Percentage": "Number, for the volume, of",
 }
-_DENSITY = {
-    "volume_ml": "Volume",
-    "mass_g": "Tissue mass",
-    "mean_hu": "Mean density",
-    r"laa(\d+)_pct": "Share below -{} HU (emphysema)",
-    r"perc(\d+)_hu": "Density at percentile {} (low in emphysema)",
-    "haa_pct": "Share from -600 to -250 HU (fibrosis, ground glass)",
-}
 
 
 def meaning(feature: str) -> str:
@@ -98,14 +92,13 @@ def meaning(feature: str) -> str:
     ):
         image, family, name = match.groups()
         measure = _measure(family, name)
-        return f"{measure} of the region" if family == "shape" else f"{measure} in {_image(image)}"
+        words = f"{measure} of the region" if family == "shape" else f"{measure} in {_image(image)}"
+        part = re.match(r"(right|left)(_upper|_middle|_lower)?(?=_)|[a-z]+_third|zone\d+", feature)
+        return f"{words}: {part[0].replace('_', ' ')}" if part else words
     if match := re.fullmatch(r"cnn_(?:untrained_)?(\d+)_([012]{3})", feature):
         place = ", ".join(names[int(third)] for names, third in zip(_THIRDS, match[2], strict=True))
         return f"The encoder's pattern {int(match[1])}, in the {place} part"
-    for pattern, text in _DENSITY.items():
-        if match := re.fullmatch(rf"(\w+?)_{pattern}", feature):
-            return f"{text.format(*match.groups()[1:])}: {match[1].replace('_', ' ')}"
-    return ""
+    return density_meaning(feature)
 
 
 def _measure(family: str, name: str) -> str:
