@@ -19,6 +19,7 @@ from .cohort.run import Run as Run
 from .errors import LungfeatError as LungfeatError
 from .features.density import density_features as density_features
 from .features.encoder.inference import load_encoder as load_encoder
+from .features.kernel import match_kernel as match_kernel
 from .features.radiomics.engine import radiomics_features as radiomics_features
 from .io.masks import read_mask as read_mask
 from .io.masks import write_mask as write_mask

@@ -30,8 +30,10 @@ from lungfeat.notebook import notebook_html
 from lungfeat.options.training import Settings, TrainOptions
 from lungfeat.report.model.assembly import Story, cautions, summary, write_model_report
 from lungfeat.report.sections import Section
+from lungfeat.report.stability import stability_section
 from lungfeat.tables import Table
 from lungfeat.tables.dataset import Dataset, build_dataset, build_test_dataset
+from lungfeat.tables.stability import StableFeatures
 
 if TYPE_CHECKING:
     from lungfeat.cohort.run import Run
@@ -64,6 +66,7 @@ class Job:
     run: Run | None = None  # None if the model uses nothing of it
     test: Dataset | None = None
     volumes: LungVolumes | None = None
+    stable: StableFeatures | None = None
 
     def experiment(self, models: Models) -> Experiment:
         """Evaluate `models` beside the baselines. The first is the one to deliver."""
@@ -81,6 +84,8 @@ class Job:
     ) -> Result:
         """Save the model with its report and any further text `files`, all or nothing."""
         assessment = assess(experiment)
+        if self.stable:
+            sections = [*sections, stability_section(self.stable)]
         model = self._model(experiment, summary(assessment))
         numbers = summarise(assessment) | {"untrained_encoder": model.untrained_encoder} | dict(metrics or {})
         numbers = as_json(numbers)
@@ -130,12 +135,28 @@ def start_job(
     """Check the output path, then read the data. Nothing is written."""
     check_destination(Path(output))
     opened = None if run is None else _open_run(run)
-    dataset = build_dataset(table, options.data, opened)
+    stable = None if options.min_icc is None else _stable_features(opened, options.min_icc)
+    dataset = build_dataset(table, options.data, stable or opened)
+    if stable:
+        logger.info("%s", stable.methods)
+        dataset = dataclasses.replace(dataset, screens=(*dataset.screens, stable.methods))
     outside = options.test_table
     test = None if outside is None else build_test_dataset(outside, dataset, options.data, opened)
     volumes = None if options.tlc is None else lung_volumes(dataset, opened, options.tlc)
     used = opened if dataset.schema.run_blocks else None
-    return Job(dataset, options.settings, Path(output), used, test, volumes)
+    return Job(dataset, options.settings, Path(output), used, test, volumes, stable)
+
+
+def _stable_features(run: Run | None, least: float) -> StableFeatures:
+    if not 0 <= least <= 1:
+        raise LungfeatError(f"--min-icc is {least:g}, but must be from 0 to 1, such as 0.75.")
+    table = None if run is None else run.stability()
+    if run is None or table is None or set(run.blocks()) - set(table["block"]):
+        raise LungfeatError(
+            "--min-icc needs a run in which the stability of all features was measured. "
+            "Run your `lungfeat extract` command again with --stability."
+        )
+    return StableFeatures(run, table, least)
 
 
 def _open_run(run: str | os.PathLike[str] | Run) -> Run:

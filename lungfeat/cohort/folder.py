@@ -30,11 +30,12 @@ T = TypeVar("T")
 
 LOCK_WAIT_S, LOCK_WAITS = 20, 30  # a shard may wait while many others write the tables
 LIBRARIES = ("lungfeat", "numpy", "numba", "torch", "simpleitk", "pywavelets", "pyradiomics-bhklab")
-STABILITY = "stability.csv"
+STABILITY, STABILITY_FIGURE = "stability.csv", "stability.png"
 TABLES = (
     "cases.csv",
     "report.html",
     STABILITY,
+    STABILITY_FIGURE,
     *(f"{block}.{kind}" for block in BLOCKS for kind in ("parquet", "csv")),
 )
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lungfeat.cohort.case import Case
-from lungfeat.cohort.folder import STABILITY, RunFolder
+from lungfeat.cohort.folder import STABILITY, STABILITY_FIGURE, RunFolder
 from lungfeat.cohort.recipe import digest
 from lungfeat.cohort.register import read_register
 from lungfeat.cohort.repeats import read_repeats
@@ -46,6 +46,7 @@ def choose_sample(folder: RunFolder, cases: Sequence[Case]) -> set[str]:
 def write_stability(run: Run, repeated: list[tuple[str, str]] | None) -> None:
     """`repeated` lists the cases and blocks that were perturbed. None means that stability is not wanted."""
     (file := run.path / STABILITY).unlink(missing_ok=True)
+    (run.path / STABILITY_FIGURE).unlink(missing_ok=True)  # the report draws it anew
     if repeated is None:
         return
     cases, parts = run.cases.query("usable"), []

@@ -121,3 +121,7 @@ class TrainOptions(OptionGroup):
         "Table | None", Option("Other patients to test the final model on.", "FILE", cli_type=Path)
     ] = None
     tlc: Annotated[str | None, Option("Measured TLC, to plot against the CT's lung volume.", "COLUMN")] = None
+    min_icc: Annotated[
+        float | None,
+        Option("Use only CT features this stable, by `extract --stability`; 0.75 is usual.", "X"),
+    ] = None

@@ -32,7 +32,7 @@ def mixed_acquisitions(cases: pd.DataFrame, settings: Mapping[str, Any]) -> list
     if span := _span(_numbers(cases, "thickness_mm").fillna(_numbers(cases, "step_mm")), THICKNESSES):
         found.append(
             f"Slices are from {span} mm thick, which moves density and texture, and resampling does not undo that. "
-            "Choose series of one thickness, or train with --harmonise scanner."
+            "Choose series of one thickness, or train with --combat."
         )
     radiomics = settings["blocks"].get("radiomics")
     if radiomics and not radiomics["params"]["setting"].get("resampledPixelSpacing"):

@@ -21,6 +21,7 @@ from lungfeat.report.model.scanners import confounding, sites_and_scanners
 from lungfeat.report.model.scores import short_name, with_interval
 from lungfeat.report.page import format_cell
 from lungfeat.report.sections import Section, write_sections
+from lungfeat.tables.acquisitions import mixed_acquisitions
 
 FEW_PATIENTS = 20  # in the smallest class, or with the event
 TILES = {
@@ -83,7 +84,9 @@ def write_report(
 
 
 def cautions(assessment: Assessment, story: Story) -> list[str]:
-    return [*confounding(assessment), *cohort_cautions(assessment.internal, story.untrained_encoder)]
+    cases = assessment.experiment.dataset.cases
+    mixed = mixed_acquisitions(cases, story.extraction) if story.extraction and cases is not None else []
+    return [*confounding(assessment), *mixed, *cohort_cautions(assessment.internal, story.untrained_encoder)]
 
 
 def cohort_cautions(results: CohortResults, untrained_encoder: bool) -> list[str]:

@@ -35,9 +35,22 @@ FAMILIES = {"shape": "shape", "firstorder": "first-order"}
 def extraction_methods(settings: Mapping[str, Any], dataset: Dataset) -> str:
     """Only the blocks that the model uses are described."""
     sentences = [] if dataset.cases is None else _masks(settings["segmenter"], dataset.cases)
+    if settings.get("match_kernel"):
+        sentences.append(
+            "Each scan was smoothed within its slices to one reference kernel, by a filter estimated from the power "
+            "spectrum of its own tissues outside the lungs."
+        )
     describe = {"radiomics": _radiomics, "cnn": _encoder, "density": _density}
     for block, columns in dataset.schema.run_columns.items():
         sentences += describe[block](settings["blocks"][block], len(columns))
+        if block == "radiomics" and settings.get("regions"):
+            sentences.append(
+                f"They describe the whole lungs, and their {enumeration(list(settings['regions']))}."
+            )
+        if block == "density" and any("_corrected_" in name for name in columns):
+            sentences.append(
+                "Corrected ones came from a line through each scan's own readings of air and soft tissue."
+            )
     return " ".join(sentences)
 
 
