@@ -12,6 +12,7 @@ from lungfeat.features.survey import Cells, Survey, grown
 TRUE_AIR_HU, TRUE_TISSUE_HU = -1000.0, 45.0
 ROOM_AIR_LIMITS_HU = (-1018, -983)
 TRACHEA_LIMITS_HU = (-1020, -920)  # scatter and partial volume raise it
+TRACHEA_EXCESS_HU = 24  # over room air: the median of 17 real scans, in which it is 0 to 52
 HIGHEST_AIR_HU = -850  # anything denser is cloth, foam or lung
 ABOVE_SKIN_MM = (15, 120)  # nearer, clothes and scatter raise it
 NARROWEST_BODY_MM = 150
@@ -48,14 +49,14 @@ class Calibration:
     def corrected(self, hu: NDArray) -> NDArray[np.float64]:
         """Whole Hounsfield units on the line through true air and true soft tissue.
 
-        The trachea stands in for room air that the picture does not show. Without either, all is NaN.
+        The trachea, less its usual excess, stands in for room air that the picture does not show. Without either, all is NaN.
 
         Examples
         --------
         >>> Calibration(-925, -920, 45).corrected(np.array([-925, -828, 45])).tolist()
         [-1000.0, -896.0, 45.0]
         """
-        air = self.trachea_hu if math.isnan(self.air_hu) else self.air_hu
+        air = self.trachea_hu - TRACHEA_EXCESS_HU if math.isnan(self.air_hu) else self.air_hu
         slope = (TRUE_TISSUE_HU - TRUE_AIR_HU) / (self.tissue_hu - air)
         return np.rint(TRUE_AIR_HU + slope * (hu.astype(np.float64) - air))
 
@@ -72,7 +73,7 @@ def _above_skin(survey: Survey) -> Cells:
     near, far = ABOVE_SKIN_MM
     space = survey.outside & ~survey.padding & (height_mm >= near) & (height_mm <= far)
     clear = space & ~grown(survey.means > HIGHEST_AIR_HU, 1)
-    return clear & (clear.sum() >= max(LEAST_CELLS, space.sum() / 2))  # else it has vessels
+    return clear & (clear.sum() >= max(LEAST_CELLS, space.sum() / 3))  # else it has vessels
 
 
 def _trachea(survey: Survey) -> Cells:

@@ -80,7 +80,7 @@ def air():
             flagged.append(bool(moved.fault))
             errors.append(moved.corrected(perc15 * scale + offset) - true.corrected(perc15))
         print(
-            f"{path.name}: {true}, {true.fault}; moved: {sum(flagged)} of 5 flagged, Perc15 within {np.abs(errors).max()} HU"
+            f"{path.name}: {true}, {true.fault}; {sum(flagged)} of 5 flagged, Perc15 within {np.abs(errors).max()} HU"
         )
 
 

@@ -54,7 +54,7 @@ def test_a_manifests_lung_capacity_adjusts_perc15():
 def test_kernels_are_said_then_matched_and_a_model_remembers(caplog):
     scan, mask = chest_phantom((8, 300, 300), 0.1)
     sharp = replace(scan, hu=(2 * scan.hu - ndimage.gaussian_filter(scan.hu, (0, 0.6, 0.6))).round())
-    rows = manifest({"soft": (scan, mask), "sharp": (sharp, mask)})
+    rows = manifest({"soft": (scan, mask), "sharp": (sharp, mask)}, Kernel=["B30f", "B60f"])
     plain = density(rows, "plain")
     assert "--match-kernel" in caplog.text and plain.cases["noise_hu"].is_monotonic_increasing
     caplog.clear()

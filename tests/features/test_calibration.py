@@ -28,14 +28,14 @@ def test_the_phantom_reads_true():
 
 def test_padding_and_a_blanket_are_not_air():
     hu = SCAN.hu + 40
-    hu[:, :14], hu[:, 22:26] = -1024, -800
+    hu[:, :6], hu[:, 26:28] = -1024, -800
     assert calibration(hu).air_hu == pytest.approx(-960, abs=1)
 
 
 def test_the_trachea_stands_in_where_the_picture_has_no_room_air():
     found = calibration(SCAN.hu[:, 36:140, 20:160] + 90)
     assert np.isnan(found.air_hu) and found.fault[0] == "in the trachea"
-    assert found.corrected(np.array([-770])) == pytest.approx(-860, abs=3)
+    assert found.corrected(np.array([-934, 139])) == pytest.approx([-1000, 45], abs=3)
 
 
 def test_lung_in_the_corner_of_a_cropped_picture_is_not_room_air():

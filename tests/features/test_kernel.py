@@ -33,10 +33,11 @@ def test_sharpness_falls_as_a_gaussian_says():
 
 
 def test_two_kernels_meet_at_the_reference():
-    sharp = replace(SCAN, hu=2 * SCAN.hu - blurred(SCAN, 0.6).hu)
-    one, two = match_kernel(SCAN), match_kernel(sharp)
+    soft = replace(SCAN, hu=1.4 * SCAN.hu - 0.4 * blurred(SCAN, 1.5).hu)  # the phantom's own is under it
+    sharp = replace(SCAN, hu=2 * soft.hu - blurred(soft, 0.6).hu)
+    one, two = match_kernel(soft), match_kernel(sharp)
     assert [sharpness(one), sharpness(two)] == pytest.approx([1, 1], abs=0.05)
-    assert (one.hu - two.hu).std() < (SCAN.hu - sharp.hu).std() / 5
+    assert (one.hu - two.hu).std() < (soft.hu - sharp.hu).std() / 8
 
 
 def test_a_smooth_scan_is_not_sharpened():
