@@ -21,14 +21,14 @@ def test_an_encoder_file_is_found_again_or_asked_for_and_never_swapped(tmp_path,
     run = extract(scans, "run", **QUICK | {"encoder": "own.pth"})
     assert not run.untrained_encoder
     run.save_recipe("model")
-    assert extract_with_recipe("model", scans, "first", device="cpu").block("cnn").equals(run.block("cnn"))
+    assert extract_with_recipe("model", scans, "first").block("cnn").equals(run.block("cnn"))
 
     shutil.move(weights, "moved.pth")
     with pytest.raises(WeightsError, match="no longer at"):
         extract_with_recipe("model", scans, "second")
     with pytest.raises(WeightsError, match="another encoder"):
         extract_with_recipe("model", scans, "second", encoder="untrained")
-    moved = extract_with_recipe("model", scans, "second", encoder="moved.pth", device="cpu")
+    moved = extract_with_recipe("model", scans, "second", encoder="moved.pth")
     moved.require_recipe("model")
     assert moved.block("cnn").equals(run.block("cnn"))
 
