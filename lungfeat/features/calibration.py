@@ -49,7 +49,8 @@ class Calibration:
     def corrected(self, hu: NDArray) -> NDArray[np.float64]:
         """Whole Hounsfield units on the line through true air and true soft tissue.
 
-        The trachea, less its usual excess, stands in for room air that the picture does not show. Without either, all is NaN.
+        The trachea, less its usual excess, stands in for room air that the picture does not show.
+        Without either, all is NaN.
 
         Examples
         --------

@@ -8,8 +8,11 @@ from lungfeat import extract
 from lungfeat.api.extract import extract_with_recipe
 from lungfeat.errors import WeightsError
 from lungfeat.features.encoder.network import load_network
+from lungfeat.options.scans import ComputeOptions
 from tests.cohort.scans import QUICK, write_cohort
 from tests.features.encoder.plain import save_published
+
+CPU = ComputeOptions(device="cpu")
 
 
 def test_an_encoder_file_is_found_again_or_asked_for_and_never_swapped(tmp_path, monkeypatch):
@@ -21,14 +24,14 @@ def test_an_encoder_file_is_found_again_or_asked_for_and_never_swapped(tmp_path,
     run = extract(scans, "run", **QUICK | {"encoder": "own.pth"})
     assert not run.untrained_encoder
     run.save_recipe("model")
-    assert extract_with_recipe("model", scans, "first").block("cnn").equals(run.block("cnn"))
+    assert extract_with_recipe("model", scans, "first", compute=CPU).block("cnn").equals(run.block("cnn"))
 
     shutil.move(weights, "moved.pth")
     with pytest.raises(WeightsError, match="no longer at"):
         extract_with_recipe("model", scans, "second")
     with pytest.raises(WeightsError, match="another encoder"):
         extract_with_recipe("model", scans, "second", encoder="untrained")
-    moved = extract_with_recipe("model", scans, "second", encoder="moved.pth")
+    moved = extract_with_recipe("model", scans, "second", encoder="moved.pth", compute=CPU)
     moved.require_recipe("model")
     assert moved.block("cnn").equals(run.block("cnn"))
 
