@@ -11,6 +11,7 @@ from .api.predict import load_model as load_model
 from .api.predict import predict as predict
 from .api.review import review as review
 from .api.segment import segment as segment
+from .api.spirometry import spirometry as spirometry
 from .api.study import study as study
 from .api.train import train as train
 from .api.validate import validate as validate

@@ -4,7 +4,7 @@ import gc
 import logging
 import sys
 
-from lungfeat.cli import imaging, inspection, modelling, review, segmenting, studies, validation
+from lungfeat.cli import imaging, inspection, modelling, review, segmenting, spirometry, studies, validation
 from lungfeat.cli.app import app
 from lungfeat.errors import LungfeatError
 
@@ -16,6 +16,7 @@ __all__ = [
     "modelling",
     "review",
     "segmenting",
+    "spirometry",
     "studies",
     "validation",
 ]
