@@ -30,7 +30,7 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GpuVerdict:
     """What a GPU is trusted with."""
 
     device: str
@@ -92,7 +92,7 @@ def _trusted_gpus(device: str, stages: Sequence[str], apart: bool) -> list[Place
     ]
 
 
-def _judge_apart(gpus: list[str], stages: Sequence[str], only_if_faster: bool) -> list[Verdict]:
+def _judge_apart(gpus: list[str], stages: Sequence[str], only_if_faster: bool) -> list[GpuVerdict]:
     """In a process that then ends: a driver may crash it, and a context left here could lock the workers out."""
     from lungfeat.cohort.trust import judge_gpus
 
@@ -101,4 +101,4 @@ def _judge_apart(gpus: list[str], stages: Sequence[str], only_if_faster: bool) -
         with loky.ProcessPoolExecutor(1) as child:
             return child.submit(judge_gpus, gpus, stages, only_if_faster).result()
     except BrokenExecutor:
-        return [Verdict(gpu, "the process that tried it crashed") for gpu in gpus]
+        return [GpuVerdict(gpu, "the process that tried it crashed") for gpu in gpus]

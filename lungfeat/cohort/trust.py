@@ -15,7 +15,7 @@ import torch
 from lungfeat import __version__
 from lungfeat.atomic import atomic_file
 from lungfeat.card import Card
-from lungfeat.cohort.placement import Verdict
+from lungfeat.cohort.placement import GpuVerdict
 from lungfeat.cohort.recipe import digest
 from lungfeat.cohort.trials import Comparison, Trial, Trials, missing_for
 from lungfeat.device import describe_fault, start_fault
@@ -23,7 +23,7 @@ from lungfeat.io.weights import cache_folder
 from lungfeat.machine import cores
 
 
-def judge_gpus(names: Sequence[str], stages: Sequence[str], only_if_faster: bool) -> list[Verdict]:
+def judge_gpus(names: Sequence[str], stages: Sequence[str], only_if_faster: bool) -> list[GpuVerdict]:
     """Start each GPU, and decide which of `stages` it gets."""
     return [_judge(torch.device(name), stages, only_if_faster) for name in names]
 
@@ -34,12 +34,12 @@ def remember(device: torch.device, trial: Trial) -> None:
         scratch.write_text(json.dumps(asdict(trial), indent=2))
 
 
-def _judge(device: torch.device, stages: Sequence[str], only_if_faster: bool) -> Verdict:
+def _judge(device: torch.device, stages: Sequence[str], only_if_faster: bool) -> GpuVerdict:
     if fault := start_fault(device):
-        return Verdict(str(device), fault)
+        return GpuVerdict(str(device), fault)
     trials = cache(partial(_trials, device))
     objections = {stage: _objection(device, stage, trials, only_if_faster) for stage in stages}
-    return Verdict(
+    return GpuVerdict(
         str(device),
         stages=tuple(stage for stage, objection in objections.items() if not objection),
         notices=tuple(

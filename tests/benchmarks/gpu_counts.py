@@ -30,7 +30,7 @@ from lungfeat.features.encoder.network import load_network
 from lungfeat.features.radiomics import RadiomicsSettings, laplacian
 from lungfeat.features.radiomics.backend import NumbaBackend
 from lungfeat.features.radiomics.gpu.backend import TritonBackend
-from lungfeat.features.radiomics.measure import Measurement
+from lungfeat.features.radiomics.measure import ImageMeasurement
 from lungfeat.features.radiomics.preprocess import prepare
 
 SHAPE, SHRINK = (600, 512, 512), 8
@@ -131,7 +131,7 @@ def kernels_work(counts):
 
 def radiomics(scan, mask):
     settings, answers, tracer = RadiomicsSettings.load(), deque(), Tracer()
-    measurement = Measurement([prepare(scan, mask.labels, settings)], settings)
+    measurement = ImageMeasurement([prepare(scan, mask.labels, settings)], settings)
 
     def recording(real):
         return lambda *arguments: answers.append(real(*arguments)) or answers[-1]

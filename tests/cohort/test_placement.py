@@ -3,7 +3,7 @@ import torch
 
 from lungfeat import LungfeatError
 from lungfeat.cohort import placement
-from lungfeat.cohort.placement import Placement, Verdict, place_workers
+from lungfeat.cohort.placement import GpuVerdict, Placement, place_workers
 
 NETWORKS = ("segmenter", "cnn")
 
@@ -36,20 +36,20 @@ def test_workers_fit_the_machine(machine, jobs, cases, gib, workers, threads):
 
 @pytest.mark.parametrize(("jobs", "lanes", "threads"), [(None, [4, 4], 1), (3, [2, 1], 2), (1, [1], 8)])
 def test_each_gpu_gets_one_worker_and_its_share_of_the_scans_in_flight(machine, jobs, lanes, threads):
-    machine(64, [Verdict(f"cuda:{number}", stages=NETWORKS) for number in range(2)])
+    machine(64, [GpuVerdict(f"cuda:{number}", stages=NETWORKS) for number in range(2)])
     assert place_workers("auto", NETWORKS, jobs, 100) == [
         Placement(f"cuda:{number}", NETWORKS, threads, count) for number, count in enumerate(lanes)
     ]
 
 
 def test_many_cores_give_a_gpus_scans_more_threads(machine, monkeypatch):
-    machine(512, [Verdict("cuda:0", stages=NETWORKS)])
+    machine(512, [GpuVerdict("cuda:0", stages=NETWORKS)])
     monkeypatch.setattr(placement, "cores", lambda: 64)
     assert place_workers("cuda", NETWORKS, None, 100) == [Placement("cuda:0", NETWORKS, 4, 16, forced=True)]
 
 
 def test_a_gpu_that_is_trusted_with_nothing_leaves_the_work_to_the_cores(machine, caplog):
-    machine(64, [Verdict("cuda:0", notices=("it is no faster",))])
+    machine(64, [GpuVerdict("cuda:0", notices=("it is no faster",))])
     assert place_workers("auto", NETWORKS, None, 100) == [Placement()] * 8
     assert "cuda:0: it is no faster" in caplog.text
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lungfeat.errors import MaskError
-from lungfeat.features.radiomics.measure import Measurement
+from lungfeat.features.radiomics.measure import ImageMeasurement
 from lungfeat.features.radiomics.preprocess import PreparedRegion, cuts_fractions, fill_outside, prepare
 from lungfeat.features.radiomics.settings import RadiomicsSettings, read_params
 from lungfeat.io.objects import MaskLike, ScanLike, scan_and_mask
@@ -102,10 +102,10 @@ def radiomics_by_region(
             ).is_scan and part.region.size >= SHARING_VOXELS:
                 sharing[name] = part
             else:
-                (found[name],) = Measurement([part], settings).features(threads, turn)
+                (found[name],) = ImageMeasurement([part], settings).features(threads, turn)
     if sharing:
         found |= zip(
-            sharing, Measurement(list(sharing.values()), settings).features(threads, turn), strict=True
+            sharing, ImageMeasurement(list(sharing.values()), settings).features(threads, turn), strict=True
         )
     return {name: found[name] for name in masks}
 

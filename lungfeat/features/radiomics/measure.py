@@ -38,7 +38,7 @@ class Tally:
     counts: TextureCounts | None  # where no texture is asked for
 
 
-class Measurement:
+class ImageMeasurement:
     """`parts` share their image. The work on voxels comes first, on either device, and the formulas follow."""
 
     def __init__(self, parts: Sequence[PreparedRegion], settings: RadiomicsSettings) -> None:
