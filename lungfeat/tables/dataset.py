@@ -190,7 +190,11 @@ def _assemble(labelled: Labelled, options: DataOptions) -> Dataset:
         screens=labelled.screens,
         grouped_by=tuple(name for name in keys if rows.tells_patients(name, keys[name])),
         dictionary=dictionary_table(sheet.columns.values()),
-        keys=keys,
+        keys={
+            name: each
+            for name, each in keys.items()
+            if name == schema.id_column or rows.could_be_one_patient(sheet, name, each)
+        },
     )
 
 

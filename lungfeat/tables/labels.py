@@ -160,7 +160,8 @@ def check_classes(y: Values, name: str, levels: tuple[str, ...]) -> None:
     counts = pd.Series(np.bincount(y[~np.isnan(y)].astype(int), minlength=len(levels)), levels)
     if (counts > 0).sum() == 1:
         raise TableError(
-            f"All {counts.sum()} usable rows have {name} {counts.idxmax()}: one class only. A model needs two or more."
+            f"All {counts.sum()} usable rows have {name} {counts.idxmax()}: one class only. A model needs two. "
+            "If an empty cell means the other class, fill it in."
         )
     if counts.min() < 2:
         raise TableError(
@@ -175,4 +176,6 @@ def read_time(sheet: Sheet, name: str) -> Values:
     if name not in sheet.faults:
         problems = np.select([np.isnan(time), time < 0], ["is a missing time", "is a negative time"], "")
         refuse(sheet, name, problems, "--exclude to leave those patients out")
+    if name not in sheet.faults and time.min() >= 36_526 and time.max() <= 51_136:
+        sheet.questions[name] = f"{name} seems to hold dates, as a sheet counts them. Give --time a duration."
     return time

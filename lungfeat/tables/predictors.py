@@ -114,10 +114,10 @@ def propose_unit(sheet: Sheet, name: str) -> None:
 
 def propose_missing_code(sheet: Sheet, name: str, values: Values) -> bool:
     """Take a number such as 999 or -9 to mean no value, where it stands far from all the others."""
-    before = sheet.columns[name].missing
-    for code in {end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)}.intersection(
-        MISSING_CODES
-    ):
+    before, codes = sheet.columns[name].missing, set(MISSING_CODES)
+    if sheet.columns[name].role == "label":  # grades have shorter codes
+        codes |= {9, -1} if np.any(values >= 2) and not np.any(values % 1 > 0) else set()
+    for code in {end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)} & codes:
         rest = np.unique(values[(values != code) & ~np.isnan(values)])
         if len(rest) > 1 and (np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest[0]):
             sheet.set(name, missing=(*sheet.columns[name].missing, f"{code:g}"))

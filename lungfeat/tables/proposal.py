@@ -129,7 +129,8 @@ def _predictors(
     stated = set(sheet.named("predictor"))
     columns = {name: propose_predictor(sheet, name) for name in sheet.named("", "predictor")}
     visits = pd.DataFrame({"patient": patients, "y": y}).dropna().sample(frac=1, random_state=0)
-    at = visits.drop_duplicates().index.to_numpy()  # a patient's further visits prove nothing more
+    once = visits.drop_duplicates()  # where a label is the patient's, her further visits prove nothing more
+    at = (once if len(once) < 1.25 * once["patient"].nunique() else visits).index.to_numpy()
     suspects = {name: columns[name][at] for name in sheet.named("predictor") if name not in stated}
     if suspects and len(at):
         screen(sheet, suspects, y[at], None if time is None else time[at])

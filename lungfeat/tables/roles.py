@@ -70,7 +70,8 @@ def _headed_role(column: pd.Series) -> Proposal | None:
     name = str(column.name)
     if says(name, *SURE_IDS):
         return "patient", _IDS
-    if says(name, "scan id", "person", "record number", "any id") and _many(column):
+    site = says(name, "thing") and not says(name, "record number") and 6 * column.nunique() < column.count()
+    if says(name, "scan id", "person", "record number", "any id") and _many(column) and not site:
         return "patient", _IDS
     return ("ignore", _IDS) if says(name, "scan id", "record number", "any id") else None
 
@@ -86,10 +87,14 @@ def _text_role(column: pd.Series) -> Proposal | None:
     ):
         return "patient" if _many(column) else "ignore", "Probably names (--keep overrides)"
     common, rows = counts[counts > 1], counts.sum()
-    single = counts.index.str.fullmatch(r"[\w.\-]+").mean() >= 0.9 and not says(name, "thing")
-    if single and len(counts) > max(20, rows / 6) and counts.max() <= max(5, rows / 8):
+    crowded = len(counts) > max(20, rows / 6) and counts.max() <= max(5, rows / 8) and not says(name, "thing")
+    if crowded and counts.index.str.fullmatch(r"[\w.\-]+").mean() >= 0.9:
         return "patient", _IDS  # codes, pseudonyms or surnames
-    if 2 * common.sum() < rows or len(common) > 100:
+    if (
+        2 * common.sum() < rows
+        or len(common) > 100
+        or (crowded and counts.index.str.contains(r"\d[:/]\d").all())
+    ):
         return "ignore", "Free text (--keep overrides)"
     return None
 
@@ -116,7 +121,13 @@ def _serial_role(name: str, known: Values, distinct: Values) -> Proposal | None:
     count, low, span = len(known), distinct[0], distinct[-1] - distinct[0] + 1
     if len(distinct) < 10 or says(name, "demographic"):
         return None
-    if low >= 1e6 and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}") and np.any(known % 100):
+    long = low >= (1e4 if len(distinct) == count >= 30 else 1e6)
+    if (
+        long
+        and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}")
+        and np.any(known % 100)
+        and span > 1.5 * count
+    ):
         return ("patient", _IDS) if low >= 1e8 or distinct.std() > 0.26 * span else None
     running = low <= 1 or low >= 1000 or count >= 100
     if len(distinct) == count and (says(name, "counter") or (running and span <= 1.5 * count)):

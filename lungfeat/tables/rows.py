@@ -66,8 +66,24 @@ def patient_links(sheet: Sheet, run: RunTables | None) -> tuple[dict[str, Texts]
         for name, each in sheet.columns.items()
         if each.same_fold
     }
-    links = [pd.factorize(keys[name])[0] for name in keys if name not in wider]
-    return keys | wider, grouping.connect(len(sheet.frame), links)
+    own = [name for name in keys if name not in wider and could_be_one_patient(sheet, name, keys[name])]
+    return keys | wider, grouping.connect(len(sheet.frame), [pd.factorize(keys[name])[0] for name in own])
+
+
+def could_be_one_patient(sheet: Sheet, name: str, keys: Texts) -> bool:
+    """Whether rows of one inferred key agree in sex and age. If not, as for a doctor, they only share a fold."""
+    if name in (_PATIENT, _SCAN) or (name in sheet.columns and name not in sheet.aside):
+        return True
+    if not pd.Series(keys).dropna().duplicated().any():
+        return True
+    for column in (column for column in sheet.columns if says(column, "demographic")):
+        values, cells = sheet.numbers(column)
+        if cells is not None and np.isnan(values).all():
+            values = pd.Series(read_categories(sheet.cells(column))[0]).replace(-1, np.nan).to_numpy()
+        steps = pd.Series(values).groupby(keys).diff().abs().dropna()
+        if (steps > (0 if pd.Series(values).nunique() <= 3 else 12)).mean() > 0.2:
+            return False
+    return True
 
 
 def _implied_patients(ids: pd.Series, kept: NDArray[np.bool_]) -> dict[str, Texts]:

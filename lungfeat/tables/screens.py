@@ -57,7 +57,8 @@ def _left(sheet: Sheet, columns: dict[str, Values]) -> list[str]:
 
 def _remove(sheet: Sheet, names: list[str], reason: str) -> None:
     """Without its measurements a formula tells nothing, so age, sex and height may stay."""
-    for name in [name for name in names if not says(name, "demographic")] or names:
+    measurements = [name for name in names if not says(name, "demographic")]
+    for name in measurements or (names if reason == _SOURCE else []):
         sheet.set_aside(name, reason)
 
 

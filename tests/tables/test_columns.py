@@ -156,6 +156,7 @@ def test_ids_and_dates_are_left_out_but_lookalikes_are_not():
     rng = np.random.default_rng(1)
     unwanted = {
         "No.": range(1, 81),
+        "UR": rng.choice(np.arange(100_000, 999_999), 80, replace=False),
         "hospital_id": rng.integers(1, 9, 80),
         "scan date": 45_000 + np.arange(80) // 3,
     }

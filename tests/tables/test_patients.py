@@ -69,6 +69,14 @@ def test_visits_that_ids_only_imply(columns):
     assert list(dataset.groups) == list(WHO) and list(dataset.table) == ["age", "fev1", "sex", "smoking"]
 
 
+@pytest.mark.parametrize("heading", ["Site_ID", "Consultant", "Patient No"])
+def test_rows_that_differ_in_sex_and_age_are_not_one_patient_and_hide_no_leak(heading):
+    shared = [f"Zz{letter} Quux" for letter in "abcdefghijklmno"] if heading == "Consultant" else range(15)
+    table = clinic(300).assign(**{heading: [*shared] * 20}, copd=lambda t: t["fev1"] < 2.4)
+    dataset = build(table)
+    assert len(dataset.first_visits) == 300 and list(dataset.table) == ["age", "sex", "smoking"]
+
+
 def test_a_running_number_of_patients_of_whom_few_return():
     dataset = build(clinic(120).assign(lfd=[*range(1, 101), *range(1, 101, 5)]))
     assert len(set(dataset.groups)) == 100 and "lfd" not in dataset.X

@@ -37,9 +37,10 @@ def test_a_grade_with_a_cut_and_missing_labels():
     assert list(build(table, label="mMRC", label_cut=1, positive="below").y[:3]) == [1, 0, 0]
 
 
-def test_a_cut_keeps_the_meaning_of_bounds_and_codes():
+@pytest.mark.parametrize("code", ["99", "9", "-1"])
+def test_a_cut_keeps_the_meaning_of_bounds_and_codes(code):
     dataset = build(
-        clinic().assign(mMRC=["0", "1", "<2", "2", "3+", "4", "99", "1"] * 10), label="mMRC", label_cut=2
+        clinic().assign(mMRC=["0", "1", "<2", "2", "3+", "4", code, "1"] * 10), label="mMRC", label_cut=2
     )
     assert list(dataset.y[:7]) == [0, 0, 0, 1, 1, 1, 0] and dataset.flow["No label"] == 10
 
