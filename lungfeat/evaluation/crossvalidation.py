@@ -16,6 +16,7 @@ from lungfeat.evaluation.scored import Fold, Scored
 from lungfeat.learn.fitting import attribute_of, companions_of, findings_of, fit_model, outputs_of, widen
 from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.outcomes import Classes, Outcome, as_outcome
+from lungfeat.learn.sharing import sharing
 from lungfeat.learn.thresholds import Threshold
 from lungfeat.options.training import Design
 
@@ -82,13 +83,11 @@ def evaluate_splits(
             "wholly in one patient, group or site, or the cohort is too small. Split in another way, or fit "
             "without scores (--cv 0)."
         )
-    tasks = [
-        (name, model, problem, split, index == 0)
-        for split in splits
-        for index, (name, model) in enumerate(models.items())
-    ]
+    entries = [(name, model, index == 0) for index, (name, model) in enumerate(models.items())]
+    together = [entries] if len(splits) > 1 else [[entry] for entry in entries]
+    tasks = [(each, problem, split) for split in splits for each in together]
     folds: dict[str, list[Fold]] = {}
-    for result in run_tasks(_fit_and_predict, tasks, "Evaluating", jobs):
+    for result in run_tasks(_run_split, tasks, "Evaluating", jobs):
         for name, fold in result.items():
             folds.setdefault(name, []).append(fold)
     return {name: problem.scored(each) for name, each in folds.items() if len(each) == len(splits)}
@@ -158,8 +157,19 @@ def _cross_validated(model: Any, training: Problem) -> NDArray[np.float64]:
     return held_out
 
 
-def _fit_and_predict(name: str, model: Any, problem: Problem, split: Split, first: bool) -> dict[str, Fold]:
-    training, X = problem.take(split.train), problem.X[split.test]
+def _run_split(entries: Sequence[tuple[str, Any, bool]], problem: Problem, split: Split) -> dict[str, Fold]:
+    """Each entry is a model's name, the model, and whether it is the first."""
+    training, folds = problem.take(split.train), {}
+    with sharing():
+        for entry in entries:
+            folds |= _fit_and_predict(*entry, problem, training, split)
+    return folds
+
+
+def _fit_and_predict(
+    name: str, model: Any, first: bool, problem: Problem, training: Problem, split: Split
+) -> dict[str, Fold]:
+    X = problem.X[split.test]
     fitted, converged = fit_quietly(model, training.X, training.y, training.groups)
 
     def fold(outputs: NDArray, threshold: Threshold) -> Fold:

@@ -14,8 +14,10 @@ from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Beside, Chain, Columns, Projection
 from lungfeat.learn.lasso import LassoSelector
 from lungfeat.learn.scaling import SCALINGS, fit_components, fit_scaling, varying
+from lungfeat.learn.sharing import shared
 
 Blocks = Mapping[str, Sequence[int] | Sequence[str] | NDArray]
+WORTH_SHARING = 200  # columns
 READING: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
@@ -112,24 +114,22 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     def _fit_block(
         self, name: str, X: NDArray, columns: NDArray, y: ArrayLike | None, groups: ArrayLike | None
     ) -> tuple[Form, NDArray]:
-        scaling, scaled = fit_scaling(X.take(columns, axis=1), self.scaling, y)
-        chosen = self._select(name, scaled, y, groups)
+        local = LassoSelector(random_state=self.random_state) if self.local == "lasso" else self.local
+        arguments = (X.take(columns, axis=1), y, groups, self.scaling, local, self.summary)
+        fitted = (
+            shared(_learn_block, *arguments) if len(columns) >= WORTH_SHARING else _learn_block(*arguments)
+        )
+        scaling, selector, chosen, features, output = fitted
         self.columns_[name], self.scalings_[name] = columns, scaling
+        if selector is not None:
+            self.selectors_[name] = selector
         self.support_[columns[chosen]] = True
         self.local_[name] = self._append(columns[chosen].tolist())
-        parts: list[Form] = [Columns(chosen)]
         if self.summary is not None:
-            parts.append(components := fit_components(scaled, self.summary))
-            self.summary_[name] = self._append([f"{name} PC{k + 1}" for k in range(components.axes.shape[1])])
-        features = Beside(tuple(parts))
-        return Chain((Columns(columns), scaling, features)), features.apply(scaled)
-
-    def _select(self, name: str, X: NDArray, y: ArrayLike | None, groups: ArrayLike | None) -> NDArray:
-        if self.local is None or self.local == "all":
-            return np.arange(0 if self.local is None else X.shape[1])
-        selector = LassoSelector(random_state=self.random_state) if self.local == "lasso" else self.local
-        self.selectors_[name] = fit_model(selector, X, y, groups)
-        return np.flatnonzero(self.selectors_[name].get_support())
+            self.summary_[name] = self._append(
+                [f"{name} PC{k + 1}" for k in range(output.shape[1] - len(chosen))]
+            )
+        return Chain((Columns(columns), scaling, features)), output
 
     def _append(self, sources: Sequence[int | str]) -> NDArray[np.intp]:
         self._sources += sources
@@ -182,6 +182,20 @@ class BlockFusion(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.target_tags.required = self.local not in (None, "all") or self.scaling == "adaptive"
         return tags
+
+
+def _learn_block(
+    X: NDArray, y: ArrayLike | None, groups: ArrayLike | None, scaling: str, local: Any, summary: float | None
+) -> tuple[Form, Any, NDArray[np.intp], Form, NDArray]:
+    """The scaling, the selector, its choice, the step from scaled columns to features, and those features."""
+    form, scaled = fit_scaling(X, scaling, y)
+    selector, chosen = None, np.arange(0 if local is None else X.shape[1])
+    if local not in (None, "all"):
+        selector = fit_model(local, scaled, y, groups)
+        chosen = np.flatnonzero(selector.get_support())
+    components = () if summary is None else (fit_components(scaled, summary),)
+    features = Beside((Columns(chosen), *components))
+    return form, selector, chosen, features, features.apply(scaled)
 
 
 def block_columns(blocks: Blocks | None, reader: BaseEstimator) -> dict[str, NDArray[np.intp]]:

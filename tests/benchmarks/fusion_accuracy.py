@@ -1,16 +1,27 @@
 """The default model beside the paper's method, ridge logistic and a random forest, on the same folds.
 
-python -m tests.benchmarks.fusion_accuracy [radiomics] [nhanes] [clinical] [simulated]
+python -m tests.benchmarks.fusion_accuracy [radiomics] [nhanes] [clinical] [simulated] [bend] [outcomes]
 """
 
 import sys
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline, make_union
 
 from lungfeat.evaluation.crossvalidation import Problem, evaluate
-from lungfeat.evaluation.models import block_positions, fusion_model, logistic_baseline, ridge_logistic
+from lungfeat.evaluation.models import (
+    block_positions,
+    boosting_baseline,
+    fusion_model,
+    logistic_baseline,
+    ridge_baseline,
+    ridge_logistic,
+)
+from lungfeat.learn.fusion import BlockFusion
+from lungfeat.learn.ridge import RidgeModel
 from lungfeat.options.data import DataOptions
 from lungfeat.options.training import Design
 from lungfeat.tables.dataset import build_dataset
@@ -79,7 +90,61 @@ def simulated():
     return pd.concat([table, table.groupby(level=0).mean()])
 
 
+def bend():
+    """A U-shaped risk beside a linear one, in three cohorts of 1,000 x 10."""
+    rows = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1000, 10))
+        y = (rng.random(1000) < expit(1.2 * (X[:, 0] ** 2 - 1) + 0.8 * X[:, 1])) * 1
+        models = {
+            "default": fusion_model(None),
+            "logistic": logistic_baseline(),
+            "boosting": boosting_baseline({"": range(10)}),
+        }
+        scored = evaluate(models, Problem(X, y, np.arange(1000)), Design(repeats=1))
+        rows.append({name: each.score("auc") for name, each in scored.items()})
+    return pd.DataFrame(rows).mean()
+
+
+def outcomes():
+    """R² for FEV1, and the C-index beside a Cox model on the clinical columns and five radiomics components."""
+
+    def read(name):
+        return pd.read_csv(data_file(f"tables/{name}"))
+
+    columns = ["age", "male", "ethnicity", "bmi", "height_cm", "smoking", "asthma", "pft_fev1_l"]
+    lung1 = (
+        read("lung1_multiblock.csv.gz").drop(columns=["Target", "cnn_prob"]).merge(read("lung1_survival.csv"))
+    )
+    cohorts = {
+        "FEV1": (
+            read("nhanes_lung_2007_2012.csv.gz")[columns],
+            DataOptions(columns[-1], categorical=("ethnicity", "smoking")),
+        ),
+        "NCCTG": (read("ncctg_lung.csv"), DataOptions("status", time="time", positive="2")),
+        "Lung1": (lung1, DataOptions("death", time="survival_days", block="rad=rad_*")),
+    }
+    rows = {}
+    for name, (table, options) in cohorts.items():
+        dataset = build_dataset(table, options)
+        kind, blocks = dataset.outcome, block_positions(dataset)
+        models = {"default": fusion_model(blocks, outcome=kind), "ridge": ridge_baseline(kind)}
+        if kind == "survival":
+            stages = [
+                BlockFusion({block: at}, *((None, 5) if block == "rad" else ("all", None)), "standard")
+                for block, at in blocks.items()
+            ]
+            models["cox"] = make_pipeline(make_union(*stages), RidgeModel(kind, [0.01]))
+        else:
+            models["boosting"] = boosting_baseline(blocks, categorical=False)
+        scored = evaluate(models, dataset, Design())
+        rows[name] = {key: each.score(each.outcome.main) for key, each in scored.items()}
+        rows[name]["coverage"] = scored["default"].scores["estimate"].get("coverage")
+    return pd.DataFrame(rows, dtype=float).T
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (radiomics, nhanes, clinical, simulated)}
+    parts = {part.__name__: part for part in (radiomics, nhanes, clinical, simulated, bend, outcomes)}
     for name in sys.argv[1:] or parts:
-        print(f"\n{name}: mean AUC\n{parts[name]().round(3).to_string()}", flush=True)
+        print(f"\n{name}\n{parts[name]().round(3).to_string()}", flush=True)

@@ -24,6 +24,7 @@ from lungfeat.evaluation.models import fusion_model
 from lungfeat.evaluation.permutation import permutation_test, shuffle_labels
 from lungfeat.learn.choice import BestOf
 from lungfeat.learn.fusion import BlockFusion
+from lungfeat.learn.lasso import LassoSelector
 from lungfeat.options.training import Design
 from tests.learn.cohorts import fusion_cohort
 
@@ -186,3 +187,15 @@ def test_net_benefit_by_hand():
     assert row["model"] == pytest.approx((truth & acted).mean() - 1.5 * (~truth & acted).mean())
     bins = curves.calibration_curve(scored, 1)
     assert bins["observed"] @ bins["rows"] == pytest.approx(truth.sum())
+
+
+def test_models_of_one_fold_share_a_wide_blocks_fit_and_score_as_they_do_alone(monkeypatch):
+    X, y, blocks = fusion_cohort(60, {"pft": 4, "ct": 250})
+    problem, design = Problem(X, y, np.arange(60)), Design(cv=2, repeats=1)
+    models = {"both": fusion_model(blocks), "ct": fusion_model({"ct": blocks["ct"]})}
+    alone, widths = evaluate({"ct": models["ct"]}, problem, design, jobs=1), []
+    fit = LassoSelector.fit
+    monkeypatch.setattr(LassoSelector, "fit", lambda self, X, y: widths.append(X.shape[1]) or fit(self, X, y))
+    together = evaluate(models, problem, design, jobs=1)
+    assert widths == [4, 250, 4, 250]
+    np.testing.assert_array_equal(together["ct"].pooled.outputs, alone["ct"].pooled.outputs)

@@ -25,9 +25,9 @@ class Chain(Form):
 
     def extras(self, X: NDArray) -> dict[str, NDArray]:
         found: dict[str, NDArray] = {}
-        for step in self.steps:
+        for index, step in enumerate(self.steps):
+            X = self.steps[index - 1].apply(X) if index else X
             found |= step.extras(X)
-            X = step.apply(X)
         return found
 
     def adapted(self, X: NDArray) -> Form:
