@@ -80,4 +80,6 @@ def _judged(schema: Schema, sheet: Sheet, columns: list[Values]) -> pd.DataFrame
 def _lone_scans(schema: Schema, run: RunTables, joined: pd.Series) -> pd.DataFrame:
     lone = identities(run).drop(joined.dropna().unique())
     problem = joining.NO_ROW if schema.variables else lone["problem"]
-    return lone[["case_id"]].assign(id=lone["case_id"], problem=problem, warning="", site=UNKNOWN_SITE)
+    return lone[["case_id"]].assign(
+        id=lone["scan_id" if schema.regions else "case_id"], problem=problem, warning="", site=UNKNOWN_SITE
+    )

@@ -31,6 +31,7 @@ _KINDS = {
     "thing": r"\b(drugs?|medic\w+|inhaler|treatment|therapy|diseases?|diagnos\w+|dx|histolog\w+|hospital|site|ward"
     r"|cent(er|re)|clinic|scanner|kernel|model|protocol|class|group|category|type|stage|job|work|occupation|mine|icd\d*"
     r"|cohort|country|region|city|ethnic\w*|race|gene|tnm|\w+(osis|itis|oma|pathy|emia)|cancer|lung|pulmonary)\b",
+    "region": r"^(region|roi|label|structure|nodule|lesion)( (id|no|nr|number))?$",
     "date": r"(?<!up to )\b(date|datum|fecha|timestamp|datetime)\b|date$|日期",
     "scan date": r"scan|\bct\b|imaging",
     "visit": r"visit|pft|spiro|exam|study|test|untersuch|检查|^date$|^datum$",

@@ -14,7 +14,7 @@ from lungfeat.identifiers import is_patient_key, patient_key, safe_id
 from lungfeat.tables.dates import read_dates
 from lungfeat.tables.grouping import loose_key
 from lungfeat.tables.headings import says
-from lungfeat.tables.names import listing, optional_column
+from lungfeat.tables.names import listing
 from lungfeat.tables.numbers import Values
 from lungfeat.tables.personal import personal_kind, without_names
 from lungfeat.tables.reader import as_text
@@ -81,27 +81,30 @@ def _route(sheet: Sheet, cases: pd.DataFrame) -> tuple[str, str, Texts]:
 def shared_regions(sheet: Sheet, run: RunTables) -> tuple[str, ...]:
     """The regions whose features go side by side, where a row names a scan that has several."""
     cases = identities(run)
-    if cases["scan_id"].is_unique or _region_column(sheet, cases) or _route(sheet, cases)[1] == "case_id":
+    if cases["scan_id"].is_unique or _region_column(sheet, cases):
+        return ()
+    _, by, keys = _route(sheet, cases)
+    if by == "case_id":
         return ()
     shares = cases["region"].value_counts() / cases["scan_id"].nunique()
-    if shares.min() <= 0.5:
+    repeated = pd.Series(keys[keys != ""]).duplicated().mean() > 0.1 and not sheet.one("date")
+    if shares.min() <= 0.5 or repeated:
         raise TableError(
-            f"The scans have different regions ({listing(shares.index)}), and the table does not say which it means. "
-            "Give it a row for each region, with the run's case IDs or with a column called region."
+            f"The scans have the regions {listing(shares.index)}, and the table does not say which a row means. "
+            "Give it the run's case IDs, or a column called region. If its rows are visits, give their --date."
         )
     return tuple(sorted(shares.index))
 
 
 def _region_column(sheet: Sheet, cases: pd.DataFrame) -> str | None:
-    """A column called region, unless it means a part of the country."""
-    name = optional_column(sheet.frame, "region")
-    if name is None or not cases["region"].any():
-        return None
-    return (
-        name
-        if _region_keys(filter(None, _texts(sheet.frame[name]))).isin(_region_keys(cases["region"])).any()
-        else None
-    )
+    """A column headed like a region that holds the run's, and no part of the country or outcome."""
+    names = [name for name in sheet.columns if says(name, "region") and sheet.columns[name].role != "label"]
+    regions = _region_keys(cases["region"])
+    for name in names if cases["region"].any() else ():
+        named = _region_keys(filter(None, _texts(sheet.frame[name])))
+        if 2 * named.isin(regions).sum() > len(named):
+            return name
+    return None
 
 
 def _region_keys(regions: Iterable[str]) -> pd.Index:

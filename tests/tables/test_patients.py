@@ -165,6 +165,16 @@ def test_the_regions_of_a_scan_stand_side_by_side_or_have_a_row_each():
         assert list(long.X["volume"]) == list(range(120)) and list(long.groups) == list(WHO)
 
 
+def test_a_row_for_each_nodule_never_gets_all_of_them():
+    run = scans(scan_id=CODES, region=["1", "2", "3"] * 40)
+    table = clinic(120).assign(ID=CODES)
+    assert list(build(table.assign(Label=[3, 2, 1] * 40), run).X["volume"][:3]) == [2, 1, 0]
+    with pytest.raises(TableError, match="column called region"):
+        build(table, run)
+    schema = build(table[::3][["ID", "copd"]], run).schema
+    assert sorted(read_rows(schema, None, run).ids) == sorted(CODES[::3])
+
+
 def test_regions_that_differ_between_scans_need_a_row_each():
     run = scans(scan_id=CODES, region=[f"nodule {i % 7}" for i in range(120)])
     with pytest.raises(TableError, match="column called region"):
