@@ -16,7 +16,7 @@ from lungfeat.learn.fitting import findings_of
 from lungfeat.learn.folds import Rows
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Chain
-from lungfeat.learn.forms.calibration import Recalibration
+from lungfeat.learn.forms.calibration import DirichletCalibration
 from lungfeat.learn.reuse import reusing_fits
 
 Splits = list[tuple[Rows, Rows]]
@@ -127,7 +127,7 @@ class BestOf(CodedClassifier):
 
     def _choose(self, y: NDArray, splits: Splits) -> None:
         names = self.contenders or self.names
-        calibrations = {name: Recalibration.fit(self.out_of_fold_[name], y) for name in names}
+        calibrations = {name: DirichletCalibration.fit(self.out_of_fold_[name], y) for name in names}
         held_out = {name: calibrations[name].apply(self.out_of_fold_[name]) for name in names}
         self.inner_scores_ = {name: score_of(self.metric, y, held_out[name]) for name in names}
         first, best = names[0], max(names, key=self.inner_scores_.__getitem__)

@@ -149,6 +149,7 @@ def _selector(selector: Any) -> str:
     return (
         f"if their chi-square test had p below {selector.alpha:g}, their variance inflation factor was below "
         f"{selector.max_vif:g}, and their Wald test in a multivariable logistic regression passed too"
+        + (", with backward elimination" if selector.backward else "")
     )
 
 

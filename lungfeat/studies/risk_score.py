@@ -61,7 +61,7 @@ class RiskScoreStudy(Study):
     @cached_property
     def plan(self) -> Plan:
         self._check()
-        stage, factors = self.stage(RiskFactorSelector(self.options.alpha), "robust"), self._factors()
+        stage, factors = self.stage(self._selector, "robust"), self._factors()
         on_factors = Preprocessing(transformer=clone(factors).set_params(binned=self.paper))
         with_components = Preprocessing(transformer=stage) if self.wide or self.choice.pca else on_factors
         scores = {CARD: PointScore(factors, self._method, random_state=self.seed)}
@@ -84,6 +84,10 @@ class RiskScoreStudy(Study):
             [*scores, *classifiers],
             unselected,
         )
+
+    @property
+    def _selector(self) -> RiskFactorSelector:
+        return RiskFactorSelector(self.options.alpha, backward=not self.paper)
 
     @property
     def _method(self) -> str:
@@ -115,7 +119,7 @@ class RiskScoreStudy(Study):
     def _factors(self) -> RiskFactors:
         columns, variables = self.dataset.X.columns, self.dataset.schema.variables
         return RiskFactors(
-            self.stage(RiskFactorSelector(self.options.alpha), "robust").selector,
+            self.stage(self._selector, "robust").selector,
             [columns.get_indexer(each.features).tolist() for each in variables if len(each.levels or ()) > 2],
             self._edges(columns),
             self.options.levels or (4 if self.paper else 5),

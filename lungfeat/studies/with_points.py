@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from lungfeat.learn.choice import Arm, BestOf, Splits
 from lungfeat.learn.forms.base import Form
-from lungfeat.learn.forms.calibration import Recalibration
+from lungfeat.learn.forms.calibration import DirichletCalibration
 from lungfeat.learn.forms.points import Points, WithPoints
 from lungfeat.learn.thresholds import Threshold
 
@@ -49,7 +49,7 @@ class BestOfWithPoints(BestOf):
     def _fit(self, X: NDArray, y: NDArray, groups: NDArray) -> None:
         super()._fit(X, y, groups)
         points = self.model(CARD).points_
-        calibration = Recalibration.fit(self.out_of_fold_[CARD], y, floor=1e-12)
+        calibration = DirichletCalibration.fit(self.out_of_fold_[CARD], y, floor=1e-12)
         slope, shift = float(calibration.weights[1, 1]), float(np.diff(calibration.intercepts)[0])
         self.points_ = replace(points, intercept=slope * points.intercept + shift, slope=slope * points.slope)
         self.companions_held_out_[CARD] = held_out = calibration.apply(self.out_of_fold_[CARD])

@@ -83,7 +83,7 @@ def brfss(output):
         "stacking", output, beside=["Ordinary stacking", *CANDIDATES], table=path, label=label, holdout=0.2
     )
     data = build_dataset(path, DataOptions(label))
-    _, train, test = make_splits(Design(holdout=0.2, repeats=1), data.y, data.groups)[0]
+    _, train, test, _ = make_splits(Design(holdout=0.2, repeats=1), data.y, data.groups)[0]
     X, singles = data.X.to_numpy(), [scores[name] for name in CANDIDATES]
     for name in ("LightGBM", "CatBoost", "GBDT"):
         probability = default_learner(name, 0).fit(X[train], data.y[train]).predict_proba(X[test])[:, 1]
@@ -111,7 +111,7 @@ def cleveland(output):
 def nhanes(output):
     """Target: the points within 0.02 of logistic regression on the same variables."""
     others = ["Point score", "Logistic on the factors", "Tuned RF", "CNN"]
-    run("risk-score", output, beside=others, table=table(NHANES), **QUESTIONNAIRE)
+    run("risk-score", output, beside=others, table=table(NHANES), repeats=1, **QUESTIONNAIRE)
 
 
 def shuffled(output):

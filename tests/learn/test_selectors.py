@@ -125,7 +125,9 @@ def test_factors_are_screened_then_adjusted():
     cause, noise = rng.integers(0, 3, 2000), rng.integers(0, 3, 2000)
     bystander = np.where(rng.random(2000) < 0.6, cause, rng.integers(0, 3, 2000))
     y = rng.random(2000) < 0.15 + 0.25 * cause
-    fitted = selectors.RiskFactorSelector(0.01).fit(np.column_stack([cause, bystander, noise, cause]), y)
+    fitted = selectors.RiskFactorSelector(0.01, backward=False).fit(
+        np.column_stack([cause, bystander, noise, cause]), y
+    )
     assert fitted.support_.sum() == 1 and fitted.support_[[0, 3]].any()
     assert fitted.p_values_[1] < 0.01 < fitted.adjusted_p_values_[1] and np.isnan(fitted.vifs_[2])
     design = sm.add_constant(
@@ -141,6 +143,15 @@ def test_a_level_of_one_class_keeps_its_factor_and_has_no_odds_ratio():
         np.column_stack([np.tile([0, 0, 1], 40), np.arange(120) % 2]), y
     )
     assert list(fitted.support_) == [True, False] and np.isnan(fitted.effects_[0].beta)
+
+
+def test_correlated_strong_factors_do_not_eliminate_each_other():
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        lung, age = rng.normal(size=(2, 200))
+        X = np.column_stack([*(lung + rng.normal(0, 0.3, (3, 200))), age])
+        y = rng.logistic(size=200) < 1.5 * (lung + age)
+        assert selectors.RiskFactorSelector().fit(X, y).support_[:3].any()
 
 
 def test_copies_of_a_visit_add_no_evidence():

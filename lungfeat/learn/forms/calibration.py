@@ -16,7 +16,7 @@ MIXING_SD = 0.2  # of the prior on each weight, apart from the slope that all cl
 
 @stored("dirichlet_calibration")
 @dataclass(frozen=True, eq=False)
-class Recalibration(Form):
+class DirichletCalibration(Form):
     """The softmax of ``log(probability + floor) @ weights + intercepts``, known as Dirichlet calibration.
 
     The weights mend over- and underconfidence. The intercepts restore the classes' shares after resampling.

@@ -34,6 +34,8 @@ class RiskFactorSelector(Selector):
     1. Its chi-square test against the outcome has p below `alpha`.
     2. Its variance inflation factor is below `max_vif`; the worst column goes first.
     3. In one logistic regression on all that remain, the joint Wald test of its levels has p below `alpha`.
+       With `backward`, the worst column goes first and the rest are refitted. Without, as in the paper, all that
+       fail go at once, and so may a whole set of strong factors that are correlated.
 
     If no column passes a test, the one that came closest stays. A missing value belongs to no level: the
     first test leaves its row out, and the regression gives it a term of its own. Where `groups` has several
@@ -44,12 +46,16 @@ class RiskFactorSelector(Selector):
     chi_squares_, p_values_, vifs_, adjusted_p_values_ : ndarray
         One for each column; NaN for a test that it did not reach.
     effects_ : list of Effect
+        From the last regression.
     """
 
-    def __init__(self, alpha: float = 0.05, max_vif: float = 10.0, levels: int = 4) -> None:
+    def __init__(
+        self, alpha: float = 0.05, max_vif: float = 10.0, levels: int = 4, backward: bool = True
+    ) -> None:
         self.alpha = alpha
         self.max_vif = max_vif
         self.levels = levels
+        self.backward = backward
 
     def _select(self, X: NDArray, y: NDArray, groups: NDArray) -> Support:
         if y.max() > 1:
@@ -60,9 +66,11 @@ class RiskFactorSelector(Selector):
         kept = self._estimable(X, np.flatnonzero(self._passing(self.p_values_)))
         kept = self._without_collinear(X, kept)
         self.adjusted_p_values_ = np.full(X.shape[1], np.nan)
-        self.effects_: list[Effect] = []
         self._regress(X, y, groups, kept)
-        return self._passing(self.adjusted_p_values_)
+        while self.backward and len(kept) > 1 and self.adjusted_p_values_[kept].max() >= self.alpha:
+            kept = np.delete(kept, self.adjusted_p_values_[kept].argmax())
+            self._regress(X, y, groups, kept)
+        return self._passing(np.where(np.isin(np.arange(X.shape[1]), kept), self.adjusted_p_values_, np.nan))
 
     def _binned(self, column: NDArray) -> NDArray:
         if len(_levels(column)) <= MAX_LEVELS:
@@ -94,6 +102,7 @@ class RiskFactorSelector(Selector):
         )
         beta, covariance = _logistic(design, y, groups)
         errors = np.sqrt(np.abs(covariance.diagonal()))
+        self.effects_: list[Effect] = []
         for at, (column, level) in enumerate(terms, 1):
             known = 0 < errors[at] < SEPARATED_SE
             estimate = (beta[at], errors[at]) if known else (np.nan, np.nan)

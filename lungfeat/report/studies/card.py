@@ -36,7 +36,9 @@ def pages(results: RiskScoreResults, untrained_encoder: bool) -> dict[str, str]:
     label, positive = schema.label_title, schema.class_names[1]
     context = {
         "label": label,
-        "outcome": label if TRUTH.get(level_key(positive)) else f"{label}: {positive}",
+        "outcome": label
+        if TRUTH.get(level_key(positive)) or label.lower().endswith(f" {positive.lower()}")
+        else f"{label}: {positive}",
         "factors": [asdict(factor) for factor in results.card],
         "most": most,
         "score": {"cutoff": points.cutoff, "intercept": points.intercept, "slope": points.slope},
