@@ -13,6 +13,7 @@ from lungfeat.cohort.extraction import Extraction
 from lungfeat.cohort.folder import STABILITY_FIGURE, RunFolder
 from lungfeat.cohort.images import as_input
 from lungfeat.cohort.recipe import Recipe
+from lungfeat.cohort.register import read_register
 from lungfeat.cohort.run import RECIPE_FILE, Run
 from lungfeat.cohort.settings import encoder_settings, make_recipe
 from lungfeat.errors import LungfeatError, WeightsError
@@ -99,8 +100,16 @@ def _fill(
 ) -> tuple[Run, tuple[str, ...]]:
     carried = folder.input_options().get("carry", ())
     try:
-        with as_input(source) as files:
-            cohort = read_cohort(files, options.reading, recipe.roi, recipe.channel, options.carry, carried)
+        with as_input(source, whole_masks=not recipe.roi) as files:
+            cohort = read_cohort(
+                files,
+                options.reading,
+                recipe.roi,
+                recipe.channel,
+                options.carry,
+                carried,
+                read_register(folder),
+            )
             if recipe.untrained_encoder:
                 logger.warning("The encoder is untrained: its features serve demos and tests only.")
             run = Extraction(folder, cohort, recipe, options, write_report).run()

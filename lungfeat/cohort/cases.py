@@ -12,8 +12,9 @@ from lungfeat.cohort.inventory import Candidate, take_inventory
 from lungfeat.cohort.manifests import is_manifest, read_manifest
 from lungfeat.cohort.patients import patients_of
 from lungfeat.cohort.regions import prefer_contoured, regions_of
+from lungfeat.cohort.register import Register
 from lungfeat.errors import LungfeatError
-from lungfeat.identifiers import colliding, few
+from lungfeat.identifiers import colliding, few, restore_ids
 from lungfeat.options.base import public
 from lungfeat.options.scans import ReadingOptions
 
@@ -29,6 +30,7 @@ Input: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 class Cohort:
     cases: list[Case]
     declined: frozenset[str] = frozenset()  # the scan IDs whose rows in a manifest all say Chosen=no
+    by_label: frozenset[str] = frozenset()  # those whose rows are all chosen and have a Label
 
 
 @public
@@ -50,12 +52,15 @@ def read_cohort(
     channel: int | None = None,
     carry: Sequence[str] = (),
     carried: Sequence[str] = (),
+    known: Register | None = None,
 ) -> Cohort:
     """A case for each region of each chosen scan. With None for `rois`, a case for each scan, without masks.
 
-    The manifest must have the columns `carry`, and may have those that were `carried` before.
+    The manifest must have the columns `carry`, and may have those that were `carried` before. IDs are
+    spelled like those that the run has `known`.
     """
     candidates = find_candidates(source, reading, carry, carried)
+    _restore_spelling(candidates, known or {})
     prefer_contoured(candidates, rois or ())
     taken = [each for each in candidates if each.chosen or each.problem]
     if not taken:
@@ -64,14 +69,26 @@ def read_cohort(
             f"The input holds no chest CT (found: {reasons}). `lungfeat inspect` lists what it holds."
         )
     scans = [_case(each, patient, reading) for each, patient in zip(taken, patients_of(taken), strict=True)]
+    entries = [(name, entry) for name, entry in (known or {}).items() if entry.state != "superseded"]
+    divided = {entry.scan_id for name, entry in entries if name != entry.scan_id}
     if rois is None:
         cases = list({(case.case_id, case.image, case.series): case for case in scans}.values())
     else:
-        cases = regions_of(scans, taken, candidates, rois, channel)
+        cases = regions_of(scans, taken, candidates, rois, channel, divided)
     _check_ids(cases, has_rows(source))
     _report(candidates)
     declined = {each.scan_id for each in candidates if each.row} - {each.scan_id for each in taken}
-    return Cohort(cases, frozenset(declined))
+    otherwise = {each.scan_id for each in candidates if not (each.chosen and each.label)}
+    return Cohort(cases, frozenset(declined), frozenset(each.scan_id for each in taken) - otherwise)
+
+
+def _restore_spelling(candidates: list[Candidate], known: Register) -> None:
+    """A spreadsheet saves a manifest's 0017 as 17."""
+    given = {each.scan_id for each in candidates}
+    rows = [each for each in candidates if each.row and each.scan_id.isdecimal()]
+    scan_ids = list({entry.scan_id for entry in known.values()})
+    for each, scan_id in zip(rows, restore_ids([each.scan_id for each in rows], scan_ids), strict=True):
+        each.scan_id = each.scan_id if scan_id in given else scan_id
 
 
 def has_rows(source: Input) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lungfeat.atomic import atomic_file
-from lungfeat.cohort.columns import CASE_COLUMNS, NUMBER_COLUMNS
+from lungfeat.cohort.columns import CASE_COLUMNS, NUMBER_COLUMNS, TRUTH
 from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.outputs import Output
 from lungfeat.cohort.record import Record
@@ -72,7 +72,7 @@ def read_cases(folder: RunFolder) -> pd.DataFrame:
     for name in NUMBER_COLUMNS:
         cases[name] = pd.to_numeric(cases[name].str.replace(",", "."), errors="coerce").astype(float)
     return judged(
-        cases.assign(chosen=_true(cases["chosen"]), passed_checks=_true(cases["passed_checks"])), decisions
+        cases.assign(chosen=_true(cases, "chosen"), passed_checks=_true(cases, "passed_checks")), decisions
     )
 
 
@@ -123,22 +123,25 @@ def keep_additions(folder: RunFolder) -> None:
             review.decide(case_id, decision, None)
     file.adopt()
     logger.warning(
-        "cases.csv was edited, and is kept as %s. Your own columns stay in cases.csv, and changes to `usable` "
+        "cases.csv was edited, and is kept as %s. Your own columns stay in cases.csv, and decisions in it "
         "move to review.csv. The other cells are written anew.",
         copy.name,
     )
 
 
 def _typed_decisions(cells: pd.DataFrame, decisions: Mapping[str, str]) -> dict[str, str]:
-    """Where `usable` was changed by hand, unless review.csv has decided otherwise since the file was written."""
+    """Where the cells contradict `why_unusable`, the user has decided there. A later review.csv goes first."""
     if not {"usable", "why_unusable", "decision"} <= set(cells):
         return {}
-    usable = _true(cells["usable"])
-    changed = cells[(usable != (cells["why_unusable"] == "")) & (cells["why_unusable"] != FAILED)]
+    why, word = cells["why_unusable"], cells["decision"].str.lower()
+    usable, chosen = _true(cells, "usable"), _true(cells, "chosen") if "chosen" in cells else True
+    rejected = (why == "") & (word.str.startswith("reject") | ~(usable & chosen))
+    accepted = why.isin((FLAGGED, REJECTED)) & (word.str.startswith("accept") | usable)
+    written = word.where(word == "accept", "").where(why == "", "").mask(why == REJECTED, "reject")
     return {
-        str(case_id): "accept" if usable[case_id] else "reject"
-        for case_id, written in changed["decision"].items()
-        if decisions.get(str(case_id), "") == written
+        str(case_id): "reject" if rejected[case_id] else "accept"
+        for case_id in cells.index[rejected | accepted]
+        if decisions.get(str(case_id), "") == written[case_id]
     }
 
 
@@ -162,5 +165,10 @@ def _receipt_hash(folder: RunFolder) -> str:
         return ""
 
 
-def _true(cells: pd.Series) -> pd.Series:
-    return cells.str.lower().isin(("true", "yes", "1", "wahr", "vrai", "verdadero", "vero", "waar"))
+def _true(cells: pd.DataFrame, column: str) -> pd.Series:
+    values = cells[column].str.lower().map(TRUTH)
+    if len(unclear := cells.index[values.isna() & (cells.get("status") == "ok")]):
+        raise TableError(
+            f"cases.csv, case {unclear[0]}: {column} is {cells[column][unclear[0]]!r}. Write TRUE or FALSE."
+        )
+    return values.eq(True)

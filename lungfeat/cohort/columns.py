@@ -50,6 +50,12 @@ CASE_COLUMNS = {
     "scan_key": "Equal for cases with the same voxels",
     "mask_sha256": "The hash of the mask's file",
 }
+# As people type them, and as spreadsheets of other languages save TRUE and FALSE.
+_TRUE = "true yes y 1 ja wahr vrai verdadero verdadeiro vero waar sant sann sand tosi prawda pravda igaz doğru истина"
+_FALSE = (
+    "false no n 0 nein falsch faux falso onwaar falskt usann falsk epätosi fałsz nepravda hamis yanliş ложь"
+)
+TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 NUMBER_COLUMNS = (
     "severity",
     "thickness_mm",

@@ -13,14 +13,14 @@ from lungfeat.cohort.register import read_register
 from lungfeat.cohort.run import Run
 from lungfeat.errors import LungfeatError
 from lungfeat.tables import write_table
+from lungfeat.tables.dates import is_date
 
 logger = logging.getLogger(__name__)
 
 SUFFIXES = (".xlsx", ".csv", ".parquet")
 SHEET_COLUMNS = 16_384  # Excel's limit
-_DATED_ID = re.compile(
-    r"(?P<start>.+?[_ -])(?P<date>(19|20)\d\d-?(0\d|1[0-2])-?([0-2]\d|3[01]))(?P<end>\D.*|)"
-)
+_DATE = r"(19|20)\d\d[-.]?(0\d|1[0-2])[-.]?([0-2]\d|3[01])|\d\d?[-._]\d\d?[-._](19|20)\d\d"
+_DATED_ID = re.compile(rf"(?!\d+$)(?P<start>|.*?[_ -])(?P<date>{_DATE})(?P<end>\D.*|)")
 _FACTS = ("patient", "scan_date", "region", "flags", "decision", "mask_source", *ACQUISITION)
 
 
@@ -35,6 +35,9 @@ def export_tables(
         )
     stated = {name for entry in read_register(RunFolder(run.path)).values() for name in entry.stated}
     carried = [name for name in cases if name in stated and name not in CASE_COLUMNS]
+    if dated := [name for name in carried if not dates and any(map(is_date, cases[name].str.lower()))]:
+        logger.info("Left out %s, for holding dates. --dates keeps them.", ", ".join(dated))
+        carried = [name for name in carried if name not in dated]
     facts = [name for name in _FACTS if dates or name != "scan_date"]
     table = pd.concat(
         [cases[facts + carried], *(block.loc[cases.index] for block in blocks.values())], axis=1

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from lungfeat.cohort import conflicts
@@ -18,6 +18,7 @@ from lungfeat.cohort.placement import possible_stages
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
 from lungfeat.cohort.register import Register, announce, read_register, registration, updated, write_register
+from lungfeat.cohort.renaming import find_renames, rename_cases
 from lungfeat.cohort.review import Review
 from lungfeat.cohort.run import Run
 from lungfeat.cohort.settings import check_libraries
@@ -81,6 +82,10 @@ class Extraction:
         }
 
     @cached_property
+    def renames(self) -> dict[str, str]:
+        return find_renames(self.folder, self.listed, self.fingerprints)
+
+    @cached_property
     def remembered(self) -> dict[str, Record]:
         return remembered_records(self.folder)
 
@@ -101,16 +106,20 @@ class Extraction:
             register = read_register(self.folder)
             Review(self.folder).stated()
             conflicts.check_scans(self.folder, register, self.listed, self.cohort.cases, self.fingerprints)
-            conflicts.check_settings(self.folder, self._updated(register), self.recipe, earlier)
+            others = {name: entry for name, entry in register.items() if name not in self.renames.values()}
+            conflicts.check_settings(self.folder, self._updated(others), self.recipe, earlier)
 
     def _updated(self, register: Register) -> Register:
-        return updated(register, self.listed, self.cohort.declined)
+        return updated(register, self.listed, self.cohort.declined, self.cohort.by_label)
 
     def _plan(self, case: Case) -> CaseTask:
-        name = case.case_id
-        earlier = self.folder.record(name) or self.remembered.get(name) or Record(name)
-        is_sampled = case.scan_id in self.sampled
-        return CaseTask(case, self.fingerprints[name], earlier, self.folder.mask_sha256(name), is_sampled)
+        """Until the folder is claimed, a case may still lie under its old ID."""
+        name, folder = case.case_id, self.folder
+        old_name = self.renames.get(name, name)
+        record = folder.record(old_name) or folder.record(name) or self.remembered.get(name) or Record(name)
+        mask_sha256 = folder.mask_sha256(name) or folder.mask_sha256(old_name)
+        earlier, is_sampled = replace(record, case_id=name), case.scan_id in self.sampled
+        return CaseTask(case, self.fingerprints[name], earlier, mask_sha256, is_sampled)
 
     def _unfinished(self, scans: list[list[Case]]) -> list[list[Case]]:
         todo = [[case for case in scan if not self._plan(case).is_done(self.recipe)] for scan in scans]
@@ -136,6 +145,7 @@ class Extraction:
         """Under the folder's lock, before anything of an earlier command is replaced."""
         Review(self.folder).settle()
         keep_additions(self.folder)
+        rename_cases(self.folder, find_renames(self.folder, self.listed, self.fingerprints))
         before = read_register(self.folder)
         write_register(self.folder, after := self._updated(before))
         announce(before, after)

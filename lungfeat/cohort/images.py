@@ -10,11 +10,15 @@ from typing import Any
 
 from lungfeat.cohort.cases import Input
 from lungfeat.errors import LungfeatError
+from lungfeat.scan import Mask
 
 
 @contextmanager
-def as_input(source: Any) -> Iterator[Input]:
-    """A path or a DataFrame as it is. Images, alone or by their IDs, as a manifest of temporary files."""
+def as_input(source: Any, whole_masks: bool = False) -> Iterator[Input]:
+    """A path or a DataFrame as it is. Images, alone or by their IDs, as a manifest of temporary files.
+
+    With `whole_masks`, no `--roi` picks from a mask, so one in memory that is not of lungs is a region.
+    """
     pandas = sys.modules.get("pandas")
     if isinstance(source, str | os.PathLike) or (pandas and isinstance(source, pandas.DataFrame)):
         yield source
@@ -25,11 +29,14 @@ def as_input(source: Any) -> Iterator[Input]:
         raise LungfeatError("A list does not say whose its scans are. Pass a dict from each ID to its scan.")
     scans = source if isinstance(source, Mapping) else {"scan": source}
     with tempfile.TemporaryDirectory() as folder:
-        rows = [_row(str(name), item, Path(folder, str(n))) for n, (name, item) in enumerate(scans.items())]
-        yield pd.DataFrame(rows, columns=["ID", "Image", "Mask", "Kernel", "Scanner"])
+        rows = [
+            _row(str(name), item, Path(folder, str(n)), whole_masks)
+            for n, (name, item) in enumerate(scans.items())
+        ]
+        yield pd.DataFrame(rows, columns=["ID", "Image", "Mask", "Label", "Kernel", "Scanner"])
 
 
-def _row(name: str, item: Any, folder: Path) -> dict[str, Any]:
+def _row(name: str, item: Any, folder: Path, whole_masks: bool) -> dict[str, Any]:
     from lungfeat.io.masks import read_mask, write_mask
     from lungfeat.io.scans import read_scan, write_scan
 
@@ -43,7 +50,10 @@ def _row(name: str, item: Any, folder: Path) -> dict[str, Any]:
             write_scan(file := folder / "scan.nii.gz", scan)
             row |= {"Image": file, "Kernel": scan.acquisition.kernel, "Scanner": scan.acquisition.scanner}
         if not isinstance(mask, str | os.PathLike | None):
-            write_mask(file := folder / "mask.nii.gz", read_mask(mask, scan, scheme="region"), scan)
+            labels = read_mask(mask, scan, scheme=None if whole_masks else "region")
+            if whole_masks and labels.scheme == "region":
+                labels, row["Label"] = Mask((labels.labels > 0).view("u1"), "region"), "1"
+            write_mask(file := folder / "mask.nii.gz", labels, scan)
             row["Mask"] = file
     except LungfeatError as error:
         raise type(error)(f"{name}: {error.message}") from error

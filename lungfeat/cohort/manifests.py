@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lungfeat.cohort.columns import CASE_COLUMNS, TLC
+from lungfeat.cohort.columns import CASE_COLUMNS, TLC, TRUTH
 from lungfeat.cohort.inventory import Candidate, attach_structure_sets, file_id, folder_id, stack_id
+from lungfeat.cohort.patients import shows_patient
 from lungfeat.errors import LungfeatError, ScanError, TableError
 from lungfeat.features.density_names import checked_tlc
-from lungfeat.identifiers import safe_id
+from lungfeat.identifiers import patient_key, safe_id
 from lungfeat.io.volumes import volume_suffix
 from lungfeat.options.scans import ReadingOptions
 
@@ -27,7 +28,12 @@ _SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".csv.zip"),
     *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet"),
 )
-_YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0", "")
+_CHOSEN = TRUTH | {"x": True, "": False}
+# Other usual headings. `inspect` fills PatientID from DICOM, so there it counts only for other files.
+_OTHER_HEADINGS = {
+    "PatientID": ("PatientID", "Subject", "SubjectID"),
+    "Date": ("Date", "StudyDate", "ScanDate"),
+}
 
 Row = dict[str, str]
 
@@ -64,6 +70,9 @@ def read_manifest(
     if not any(each.chosen for each in candidates):
         raise LungfeatError(f"The manifest {name} has no chosen row. Give it a row per scan, under Image.")
     for each, row in zip(candidates, rows.values(), strict=True):
+        if row["PatientID"] and not each.patient and not (each.stack and "Reason" in table):
+            is_shown = shows_patient(each.scan_id, row["PatientID"])  # else it may be the hospital's number
+            each.patient = row["PatientID"] if is_shown else patient_key(row["PatientID"])
         each.stated = {key.lower(): row[key] for key in ("Kernel", "Scanner") if row[key]}
         each.stated |= {column: row[column] for column in carried}
         if row[TLC]:
@@ -85,8 +94,10 @@ def _rows(table: "pd.DataFrame", carry: Sequence[str]) -> tuple[dict[int, Row], 
             why = "cases.csv has its own" if column in CASE_COLUMNS else "it identifies patients"
             raise TableError(f"--carry cannot copy the column {column!r}: {why}. Leave it out.")
     columns = {name: optional_column(table, name) for name in HEADINGS} | {name: name for name in carried}
+    for name, headings in _OTHER_HEADINGS.items():
+        columns[name] = next(filter(None, (optional_column(table, each) for each in headings)), None)
     cells = {name: as_text(table[column]).fillna("").tolist() for name, column in columns.items() if column}
-    blank = dict.fromkeys(HEADINGS, "") | {"Chosen": "yes"}
+    blank = dict.fromkeys((*HEADINGS, *_OTHER_HEADINGS), "") | {"Chosen": "yes"}
     rows = [blank | dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
     return dict(zip(table.index, rows, strict=True)), carried
 
@@ -94,13 +105,13 @@ def _rows(table: "pd.DataFrame", carry: Sequence[str]) -> tuple[dict[int, Row], 
 def _candidate(
     number: int, row: Row, folder: Path, reading: ReadingOptions, stacks_of: Callable[[Path], list["Stack"]]
 ) -> Candidate:
-    if row["Chosen"].lower() not in (*_YES, *_NO):
+    if row["Chosen"].lower() not in _CHOSEN:
         raise TableError(f"row {number}: Chosen is {row['Chosen']!r}. Write yes or no.")
     channel = _whole(row["Label_channel"])
     if channel and not channel.isdecimal():
         raise TableError(f"row {number}: Label_channel is {channel!r}. Write a whole number, from 0.")
     image, given_id = _resolve(row["Image"], folder), safe_id(row["ID"] or row["case_id"])
-    found = Candidate(image, f"row-{number}", row["Chosen"].lower() in _YES, "listed in the manifest")
+    found = Candidate(image, f"row-{number}", _CHOSEN[row["Chosen"].lower()], "listed in the manifest")
     found.row, found.patient, found.label = number, row["Patient"], _whole(row["Label"])
     found.mask = _resolve(row["Mask"], folder) if row["Mask"] else None
     found.channel = int(channel) if channel else None

@@ -13,6 +13,8 @@ logger = logging.getLogger(__name__)
 _PLACEHOLDER = re.compile(
     r"anon[a-z]*|de-?identified|removed|unknown|patient(id)?|none|null|no_?id|n/?a|x+|\W*", re.IGNORECASE
 )
+# Such as S12 or LUNG1-001. More words, or more digits, may be a name, a birth date or a hospital number.
+_CODE = re.compile(r"[A-Za-z]{1,2}|[A-Za-z]*([-_ ]?\d){1,5}")
 _IMPLAUSIBLE_SCANS = 8  # for an input that is all of one patient
 
 
@@ -47,13 +49,16 @@ def _owner(candidate: Candidate) -> object:
     return _dicom_patient(candidate) or candidate.stack or candidate.image
 
 
+def shows_patient(scan_id: str, patient: str) -> bool:
+    return bool(re.search(rf"(?<![^\W_]){re.escape(safe_id(patient))}(?![^\W_])", scan_id))
+
+
 def _is_hidden(patient: str, candidate: Candidate) -> bool:
     """A patient is shown if the scan's ID shows it anyway, or if it is a code that the user has made up."""
-    if re.search(rf"(?<![^\W_]){re.escape(safe_id(patient))}(?![^\W_])", candidate.scan_id):
+    if shows_patient(candidate.scan_id, patient):
         return False
     if candidate.stack and (
         patient == _dicom_patient(candidate) or holds_secret(patient, candidate.stack.tags.secrets)
     ):
         return True
-    may_be_initials = len(patient) <= 2 and patient.isascii()
-    return not (may_be_initials or re.search(r"\d", patient))  # a word without a digit may be a name
+    return not _CODE.fullmatch(patient)

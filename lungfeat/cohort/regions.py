@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -23,10 +23,12 @@ def regions_of(
     candidates: list[Candidate],
     rois: Sequence[str],
     channel: int | None,
+    divided: Collection[str],
 ) -> list[Case]:
     """The cases of `scans`, each of which was made from its fellow in `taken`.
 
     IDs name the region wherever a scan can have several, so that they do not depend on what each scan holds.
+    A Label does so too for the scans that the run has already `divided` into regions.
     """
     _check(taken, rois)
     labels: dict[str, set[tuple[str, int | None]]] = {}
@@ -37,6 +39,7 @@ def regions_of(
     for scan, candidate in zip(scans, taken, strict=True):
         wanted: Sequence[str | None] = [candidate.label] if candidate.label else rois or [None]
         has_several = len(wanted) > 1 or len(labels.get(scan.scan_id, ())) > 1
+        has_several |= bool(candidate.label) and scan.scan_id in divided
         masked = replace(scan, mask=candidate.mask, channel=_channel(candidate, channel))
         for roi in wanted:
             is_pattern = roi is not None and not expand(roi, [])

@@ -77,14 +77,17 @@ def registration(case: Case, mask_key: str, folder: RunFolder) -> Registration:
     return entry
 
 
-def updated(register: Register, listed: Register, declined: Collection[str]) -> Register:
+def updated(
+    register: Register, listed: Register, declined: Collection[str], by_label: Collection[str]
+) -> Register:
     """The register with the input's cases first, then those of earlier commands."""
     scans = {entry.scan_id for entry in listed.values()}
     result = {case_id: _over(entry, register.get(case_id)) for case_id, entry in listed.items()}
     for case_id, entry in register.items():
         if case_id in listed:
             continue
-        if entry.scan_id in scans or entry.state == "superseded":
+        is_another_label = entry.scan_id in by_label and case_id != entry.scan_id
+        if (entry.scan_id in scans and not is_another_label) or entry.state == "superseded":
             result[case_id] = replace(entry, state="superseded")
         elif entry.scan_id in declined or case_id in declined or entry.state == "declined":
             result[case_id] = replace(entry, state="declined")
@@ -110,7 +113,7 @@ def _over(new: Registration, old: Registration | None) -> Registration:
 
 
 def announce(before: Register, after: Register) -> None:
-    """Say which cases a new input has set aside, or has brought in a second time."""
+    """Say which cases a new input has set aside."""
     news = {
         "declined": "Chosen is no for %s. They stay in the run, and models leave them out.",
         "superseded": "The regions of %s are no longer asked for. They leave the tables, and their masks stay.",
@@ -118,12 +121,6 @@ def announce(before: Register, after: Register) -> None:
     for state, message in news.items():
         if changed := [name for name, entry in before.items() if entry.state != state == after[name].state]:
             logger.warning(message, few(changed))
-    new = {entry.mask_key for name, entry in after.items() if name not in before and entry.origins}
-    if twice := [name for name, entry in after.items() if entry.state == "earlier" and entry.mask_key in new]:
-        logger.warning(
-            "The scans of %s are now in the run under other IDs too. `lungfeat forget` removes the old cases.",
-            few(twice),
-        )
 
 
 def _header_facts(case: Case) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import pandas as pd
 
 from lungfeat.atomic import atomic_file
 from lungfeat.cohort.folder import RunFolder, file_version
-from lungfeat.cohort.register import read_register
+from lungfeat.cohort.register import Register, read_register
 from lungfeat.errors import LungfeatError, TableError
 from lungfeat.identifiers import few, restore_ids
 from lungfeat.tables import optional_column, write_table
@@ -43,8 +43,8 @@ class Review:
         return self.folder.path / "review.csv"
 
     @cached_property
-    def known(self) -> list[str]:
-        return list(read_register(self.folder))
+    def known(self) -> Register:
+        return read_register(self.folder)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -62,7 +62,13 @@ class Review:
                 raise TableError(
                     f"{self.path}, row {number}: the decision is {word!r}. Write accept or reject."
                 )
-        return rows.assign(case_id=restore_ids(rows["case_id"], self.known), note=rows.get("note", ""))
+        regions: dict[str, list[str]] = {}  # a row that names a scan stands for one on each of its regions
+        for case_id, entry in self.known.items():
+            if entry.scan_id not in self.known and entry.state != "superseded":
+                regions.setdefault(entry.scan_id, []).append(case_id)
+        ids = [regions.get(name, [name]) for name in restore_ids(rows["case_id"], [*self.known, *regions])]
+        rows = rows.assign(case_id=pd.Series(ids, rows.index, object), note=rows.get("note", ""))
+        return rows.explode("case_id", ignore_index=True)
 
     @cached_property
     def bindings(self) -> dict[str, list[str]]:
@@ -129,6 +135,15 @@ class Review:
                 "The mask or the scan of %s has changed since its review. Review it again.", few(lapsed)
             )
 
+    def rename(self, new_ids: dict[str, str]) -> None:
+        """What each decision was made on is noted under both IDs first, so that a stop cannot unbind it."""
+        if (mine := self.rows["case_id"].isin(new_ids)).any():
+            self.bindings |= {new: self.bindings[old] for old, new in new_ids.items() if old in self.bindings}
+            self._save_bindings()
+            self.rows.loc[mine, "case_id"] = self.rows.loc[mine, "case_id"].map(new_ids)
+            write_table(self.rows, self.path)
+            self._bind([])
+
     def forget(self, case_ids: Collection[str]) -> None:
         if (mine := self.rows["case_id"].isin(case_ids)).any():
             self.rows = self.rows[~mine]
@@ -141,6 +156,9 @@ class Review:
         self.bindings = {
             name: each for name, each in (self.bindings | found).items() if each and name in stated
         }
+        self._save_bindings()
+
+    def _save_bindings(self) -> None:
         if self.bindings or (self.folder.store / "review.json").exists():
             with atomic_file(self.folder.store / "review.json") as scratch:
                 scratch.write_text(json.dumps(self.bindings))

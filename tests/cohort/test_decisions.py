@@ -197,3 +197,18 @@ def test_a_model_of_regions_refuses_lungs(run):
     lungs = density(labelled.drop(columns="Label"), "lungs", features="radiomics", params=QUICK["params"])
     with pytest.raises(LungfeatError, match="trained on regions of masks"):
         lungs.require_recipe("model")
+
+
+def test_cases_csv_in_another_language_with_a_typed_decision(run):
+    cases = pd.read_csv("run/cases.csv", dtype=str).replace({"True": "VERDADEIRO", "False": "FALSO"})
+    cases.assign(decision=["reject", "", "", "accept"]).to_csv("run/cases.csv", sep=";", index=False)
+    assert usable(run) == usable(density("manifest.csv")) == IDS[1:]
+    cases.assign(usable="perhaps").to_csv("run/cases.csv", index=False)
+    with pytest.raises(LungfeatError, match="usable is 'perhaps'"):
+        usable(run)
+
+
+def test_an_export_leaves_out_dates_in_any_id_and_in_carried_columns(run):
+    rows = pd.read_csv("manifest.csv", dtype=str)[:3].assign(Seen="2021-03-01")
+    table = export(density(rows.assign(ID=["20210301_C", "B_01.03.2021", "20210301"]), "other", carry="Seen"))
+    assert table["case_id"].tolist() == ["date1_C", "B_date1", "20210301"] and "Seen" not in table

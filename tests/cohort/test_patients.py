@@ -107,3 +107,12 @@ def test_a_manifest_gives_kernels_and_named_columns_without_any_work(tmp_path, m
     ]
     with pytest.raises(LungfeatError, match="identifies patients"):
         density(manifest, carry="Birth date")
+
+
+@pytest.mark.parametrize("heading", ["Patient", "patient_id", "Subject"])
+def test_other_headings_name_the_patient_and_only_codes_are_shown(heading):
+    names = ["S1", "Doe_Jane_19470312", "12345678"]
+    rows = pd.DataFrame({"Image": ["S1_a.nii", "b.nii", "c.nii"], heading: names, "StudyDate": "2021-03-01"})
+    assert [found[1:] for found in identities(rows)] == [
+        (patient, "2021-03-01") for patient in ("S1", *map(patient_key, names[1:]))
+    ]

@@ -132,3 +132,4 @@ def test_images_in_memory_give_their_files_features(batch):
     pd.testing.assert_frame_equal(run.block("density"), expected)
     before = stamps(run.path)
     assert stamps(density({"a": pair}).path) == before
+    assert voxels(density({"a": pair}, "whole")) == {"a": (TUMOUR | SECOND).sum()}
