@@ -25,7 +25,7 @@ def test_pipeline_in_another_axis_order_equals_the_plain_functions(tmp_path):
     (batch,) = DataLoader(Dataset([{"image": path}], pipeline))
     expected = lungfeat.radiomics_features(scan, mask, PARAMS) | lungfeat.density_features(scan, mask)
     assert {name: value.item() for name, value in batch["features"].items()} == pytest.approx(
-        expected, rel=1e-9
+        expected, rel=1e-9, nan_ok=True
     )
     np.testing.assert_array_equal(batch["mask"][0, 0].numpy().T, mask.labels)
     np.testing.assert_allclose(batch["mask"].affine[0], nibabel.load(path).affine, atol=1e-4)

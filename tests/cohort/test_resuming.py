@@ -34,9 +34,15 @@ def here(finished, tmp_path, monkeypatch):
 @pytest.fixture
 def calls(monkeypatch):
     made = []
-    for owner, name in ((Segmenter, "segment"), (stages.Stages, "radiomics"), (stages.Stages, "cnn")):
+    for owner, name in (
+        (Segmenter, "segment"),
+        (stages.Stages, "radiomics_by_region"),
+        (stages.Stages, "cnn"),
+    ):
         real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args, real=real, name=name: made.append(name) or real(*args))
+        monkeypatch.setattr(
+            owner, name, lambda *args, real=real, name=name.split("_")[0]: made.append(name) or real(*args)
+        )
     return made
 
 
@@ -51,7 +57,8 @@ def test_the_folder_has_the_documented_layout(finished):
         "cnn": (1, 13_824),
         "density": (1, 139),
     }
-    assert all(np.isfinite(table.to_numpy()).all() for table in run.blocks().values())
+    empty = [name for table in run.blocks().values() for name in table.columns[~np.isfinite(table).all()]]
+    assert empty == ["lungs_laa950_upper_lower_ratio", "lungs_laa950_cluster_slope"]  # it has no emphysema
     assert pd.read_parquet(run.path / "radiomics.parquet").columns[:2].tolist() == [
         "case_id",
         "original_shape_Elongation",

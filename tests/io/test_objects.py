@@ -57,7 +57,9 @@ def test_every_kind_of_object_is_read_like_its_file(load):
 def test_features_are_equal_in_another_axis_order(load):
     params, clean = {"imageType": {"Original": {}}}, Mask(SIDES, "sides")
     image, binary = load(chest_hu()), load((SIDES > 0).astype(np.uint8), "mask", AXES[9])
-    assert density_features(image, binary) == pytest.approx(density_features(SCAN, clean), rel=1e-12)
+    assert density_features(image, binary) == pytest.approx(
+        density_features(SCAN, clean), rel=1e-12, nan_ok=True
+    )
     assert radiomics_features(image, binary, params) == radiomics_features(SCAN, clean, params)
     assert density_features(image, load(NODULE.astype(np.uint8), "nodule"))["region_volume_ml"] == (
         pytest.approx(NODULE.sum() * SCAN.spacing_zyx_mm.prod() / 1000)
