@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lungfeat.atomic import atomic_file
 from lungfeat.cohort.cases import read_cohort
 from lungfeat.cohort.extraction import Extraction
-from lungfeat.cohort.folder import STABILITY_FIGURE, RunFolder
+from lungfeat.cohort.folder import RunFolder
 from lungfeat.cohort.images import as_input
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.register import read_register
@@ -87,12 +86,6 @@ def write_report(run: Run) -> None:
     from lungfeat.report.run import write_run_report
 
     write_run_report(run)
-    if (table := run.stability()) is not None:
-        from lungfeat.report.page import figure_bytes
-        from lungfeat.report.stability import stability_figure
-
-        with atomic_file(run.path / STABILITY_FIGURE) as scratch:
-            scratch.write_bytes(figure_bytes(stability_figure(table), "png"))
 
 
 def _fill(

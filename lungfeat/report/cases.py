@@ -11,6 +11,7 @@ from lungfeat.cohort.run import Run
 from lungfeat.segmenter.flags import CHECKS, Flag
 
 MEANINGS = {name: check.meaning for name, check in CHECKS.items()} | {
+    "air_calibration": "Air does not read -1000 HU, which shifts every density measure. Use the corrected ones.",
     "gantry_tilt": "The gantry was tilted, and the slices were shifted to correct it.",
     "interpolated_slices": "Missing slices were interpolated, which smooths texture.",
     "lossy_compression": "The scan was stored with lossy compression, which changes texture.",

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from PIL import Image
 
+from lungfeat.atomic import atomic_file
+from lungfeat.cohort.folder import STABILITY_FIGURE
 from lungfeat.cohort.preview import LARGE_PANEL, MIME
 from lungfeat.cohort.run import Run
 from lungfeat.report.cases import MEANINGS, Summary, described_flags, measure_text, summaries
-from lungfeat.report.page import plot_style, write_page
+from lungfeat.report.page import figure_bytes, plot_style, write_page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,8 +44,22 @@ def write_run_report(run: Run) -> None:
         panel=LARGE_PANEL,
         flags=_flag_counts(done),
         protocols=_protocols(done),
+        mixed=run.mixed_acquisitions(),
+        stability=_stability(run),
         histograms=_histograms(measures) if len(measures) > 1 and len(measures.columns) else None,
     )
+
+
+def _stability(run: Run) -> "Figure | None":
+    """The figure is also saved beside the table."""
+    if (table := run.stability()) is None:
+        return None
+    from lungfeat.report.stability import stability_figure
+
+    figure = stability_figure(table)
+    with atomic_file(run.path / STABILITY_FIGURE) as scratch:
+        scratch.write_bytes(figure_bytes(figure, "png"))
+    return figure
 
 
 def _cards(run: Run, cases: list[Summary]) -> dict[str, dict[str, Any]]:

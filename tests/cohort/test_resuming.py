@@ -39,9 +39,9 @@ def calls(monkeypatch):
         (stages.Stages, "radiomics_by_region"),
         (stages.Stages, "cnn"),
     ):
-        real = getattr(owner, name)
+        real, stage = getattr(owner, name), name.split("_")[0]
         monkeypatch.setattr(
-            owner, name, lambda *args, real=real, name=name.split("_")[0]: made.append(name) or real(*args)
+            owner, name, lambda *args, real=real, name=stage: made.append(name) or real(*args)
         )
     return made
 
