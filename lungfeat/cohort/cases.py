@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -75,11 +75,26 @@ def read_cohort(
         cases = list({(case.case_id, case.image, case.series): case for case in scans}.values())
     else:
         cases = regions_of(scans, taken, candidates, rois, channel, divided)
+        cases = _spelled_as_before(cases, known or {})
     _check_ids(cases, has_rows(source))
     _report(candidates)
     declined = {each.scan_id for each in candidates if each.row} - {each.scan_id for each in taken}
     otherwise = {each.scan_id for each in candidates if not (each.chosen and each.label)}
     return Cohort(cases, frozenset(declined), frozenset(each.scan_id for each in taken) - otherwise)
+
+
+def _spelled_as_before(cases: list[Case], known: Register) -> list[Case]:
+    """A region's letter case does not matter, so it must not make another case."""
+    before = {(entry.scan_id, name.casefold()): name for name, entry in known.items()}
+    spelled = []
+    for case in cases:
+        name = before.get((case.scan_id, case.case_id.casefold()))
+        is_respelled = (
+            name and case.roi == case.region and known[name].region.casefold() == case.region.casefold()
+        )
+        region = known[name].region if name else ""
+        spelled.append(replace(case, case_id=str(name), roi=region, region=region) if is_respelled else case)
+    return spelled
 
 
 def _restore_spelling(candidates: list[Candidate], known: Register) -> None:

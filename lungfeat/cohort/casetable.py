@@ -38,7 +38,8 @@ def read_cells(path: Path, register: Register) -> pd.DataFrame:
     """The file as text, by case_id, with the IDs and dates that a spreadsheet has mangled put right."""
     cells = read_table(path).astype(object).fillna("")
     ids = restore_ids(cells.pop(find_column(cells, "case_id")), list(register))
-    cells = cells.set_axis(pd.Index(ids, name="case_id"))
+    found = _found_by_mask(RunFolder(path.parent), ids, cells, register)
+    cells = cells.set_axis(pd.Index([found.get(row, name) for row, name in enumerate(ids)], name="case_id"))
     cells = cells[~cells.index.duplicated() & (cells.index != "")]
     for column in {"patient", "scan_id", "scan_date"} & set(cells):
         true = [getattr(register.get(case_id), column, "") for case_id in cells.index]
@@ -46,8 +47,24 @@ def read_cells(path: Path, register: Register) -> pd.DataFrame:
             mangled = ~cells[column].str.fullmatch(r"(\d{4}-\d\d-\d\d)?").to_numpy(bool)
         else:
             mangled = np.equal(cells[column].map(loose_id).tolist(), [*map(loose_id, true)], dtype=object)
-        cells[column] = np.where(mangled, true, cells[column])
+        cells[column] = np.where(
+            np.asarray(mangled, bool) | cells.index.isin(found.values()), true, cells[column]
+        )
     return cells
+
+
+def _found_by_mask(
+    folder: RunFolder, ids: list[str], cells: pd.DataFrame, register: Register
+) -> dict[int, str]:
+    """By row, the cases whose IDs a spreadsheet has made into dates or rounded numbers, such as 3-1."""
+    if "mask_sha256" not in cells or set(ids) <= set(register):
+        return {}
+    missing: dict[str, list[str]] = {}
+    for case_id in set(register) - set(ids):
+        if (record := folder.record(case_id)) and record.mask_sha256:
+            missing.setdefault(record.mask_sha256, []).append(case_id)
+    owners = [missing.get(sha256, []) for sha256 in cells["mask_sha256"]]
+    return {row: names[0] for row, names in enumerate(owners) if len(names) == 1 and ids[row] not in register}
 
 
 def read_cases(folder: RunFolder) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from lungfeat.cohort.columns import ACQUISITION, CASE_COLUMNS, define_feature
-from lungfeat.cohort.folder import RunFolder
+from lungfeat.cohort.folder import TABLES, RunFolder
 from lungfeat.cohort.outputs import Output
 from lungfeat.cohort.register import read_register
 from lungfeat.cohort.run import Run
@@ -73,6 +73,8 @@ def export_files(run: Run, path: Path) -> list[Output]:
     """A workbook holds the definitions in a second sheet. Other formats get a file beside them."""
     if path.suffix.lower() not in SUFFIXES:
         raise LungfeatError(f"-o is {path.name}, but must end in one of: {', '.join(SUFFIXES)}.")
+    if path.resolve().parent == run.path.resolve() and path.name.lower() in (*TABLES, "review.csv"):
+        raise LungfeatError(f"{path.name} is one of the run's own files. Give another -o.")
     paths = [path] if path.suffix.lower() == ".xlsx" else [path, path.with_name(f"{path.stem}-columns.csv")]
     files = [Output(each, RunFolder(run.path).store / "exports") for each in paths]
     for file in files:

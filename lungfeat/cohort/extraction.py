@@ -17,6 +17,7 @@ from lungfeat.cohort.jobs import BatchJob
 from lungfeat.cohort.placement import possible_stages
 from lungfeat.cohort.recipe import Recipe
 from lungfeat.cohort.record import Record
+from lungfeat.cohort.regions import warn_of_derived
 from lungfeat.cohort.register import Register, announce, read_register, registration, updated, write_register
 from lungfeat.cohort.renaming import find_renames, rename_cases
 from lungfeat.cohort.review import Review
@@ -66,7 +67,10 @@ class Extraction:
                     if outcome.record.error:
                         failures[outcome.record.case_id] = outcome.record.error
                         logger.warning("%s failed: %s", outcome.record.case_id, outcome.record.error)
-        return Run(folder.path, whole, failures)
+        run = Run(folder.path, whole, failures)
+        if any(case.roi for case in self.cohort.cases):
+            warn_of_derived(self.cohort.cases, set(run.cases.query("mask_source == 'edited'").index))
+        return run
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:

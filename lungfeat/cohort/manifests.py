@@ -90,8 +90,8 @@ def _rows(table: "pd.DataFrame", carry: Sequence[str]) -> tuple[dict[int, Row], 
     find_column(table, "Image")
     carried = [find_column(table, name) for name in carry]
     for column in carried:
-        if column in CASE_COLUMNS or personal_kind(column):
-            why = "cases.csv has its own" if column in CASE_COLUMNS else "it identifies patients"
+        if column in CASE_COLUMNS or personal_kind(column) or column.lower() in ("image", "mask"):
+            why = "cases.csv has its own" if column in CASE_COLUMNS else "it may identify patients"
             raise TableError(f"--carry cannot copy the column {column!r}: {why}. Leave it out.")
     columns = {name: optional_column(table, name) for name in HEADINGS} | {name: name for name in carried}
     for name, headings in _OTHER_HEADINGS.items():

@@ -12,7 +12,7 @@ from lungfeat.cohort.inventory import Candidate
 from lungfeat.errors import LungfeatError, ScanError
 from lungfeat.identifiers import few, safe_id
 from lungfeat.io.names import redact
-from lungfeat.io.roi import LUNGS, expand, found_in
+from lungfeat.io.roi import LUNGS, expand, found_in, matches, parse, terms
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +74,24 @@ def prefer_contoured(candidates: list[Candidate], rois: Sequence[str]) -> None:
             moved.append(each.scan_id)
     if moved:
         logger.info("For %s, took the series that the structures were drawn on.", few(moved))
+
+
+def warn_of_derived(cases: list[Case], edited: Collection[str]) -> None:
+    """Rings and the like are made from the user's file, which an edit in the run folder does not change."""
+    changed = [case for case in cases if case.case_id in edited and case.roi]
+    stale = {
+        other.case_id
+        for case in changed
+        for other in cases
+        if other.scan_id == case.scan_id and other.roi and other.case_id not in edited
+        if any(matches(str(case.roi), term) for term in terms(parse(other.roi)))
+    }
+    if stale:
+        logger.warning(
+            "%s are made from a region as it was before you edited it in the run folder. "
+            "To change them too, correct the region in its own file.",
+            few(sorted(stale)),
+        )
 
 
 def _channel(candidate: Candidate, default: int | None) -> int | None:

@@ -39,7 +39,7 @@ def find_renames(folder: RunFolder, listed: Register, fingerprints: dict[str, st
 def _is_same(old: Registration, record: Record, new: Registration) -> bool:
     """Equal files in two places are two scans. Format 1 knows no place, but its DICOM series is one."""
     same_place = set(old.origins) & set(new.origins) if old.origins else record.facts.get("series")
-    same_region = new.region in (old.region, str(record.label))
+    same_region = new.region.casefold() in (old.region.casefold(), str(record.label))
     return same_region and bool(old.scan_id == new.scan_id or same_place)
 
 

@@ -125,7 +125,9 @@ class Review:
         """Note what new decisions were made on, and set aside those that have lapsed."""
         stated = self.stated()
         self._bind(stated)
-        if lapsed := [name for name, decision in stated.items() if not self._holds(name, decision)]:
+        if lapsed := [
+            name for name, word in stated.items() if not self._holds(name, word) and self._is_measured(name)
+        ]:
             mine = self.rows["case_id"].isin(lapsed) & (self.rows["decision"] != "")
             self.rows.loc[mine, "lapsed"] = self.rows.loc[mine, "decision"]
             self.rows.loc[mine, "decision"] = ""
@@ -174,6 +176,11 @@ class Review:
             is_older = self.path.stat().st_mtime_ns < self.folder.mask(case_id).stat().st_mtime_ns
             masks = (measured,) if is_older else masks
         return [decision, scans[0], masks[0]]
+
+    def _is_measured(self, case_id: str) -> bool:
+        """Until its file has been read, a mask that was only saved again looks like an edit."""
+        keys = _keys(self.folder, case_id)
+        return keys is not None and keys[2] in keys[1]
 
     def _holds(self, case_id: str, decision: str) -> bool:
         binding = self._binding(case_id, decision)

@@ -105,7 +105,7 @@ def test_a_manifest_gives_kernels_and_named_columns_without_any_work(tmp_path, m
         "S1",
         "R2",
     ]
-    with pytest.raises(LungfeatError, match="identifies patients"):
+    with pytest.raises(LungfeatError, match="may identify patients"):
         density(manifest, carry="Birth date")
 
 

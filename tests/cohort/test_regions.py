@@ -133,3 +133,11 @@ def test_images_in_memory_give_their_files_features(batch):
     before = stamps(run.path)
     assert stamps(density({"a": pair}).path) == before
     assert voxels(density({"a": pair}, "whole")) == {"a": (TUMOUR | SECOND).sum()}
+
+
+def test_letter_case_makes_no_new_case_and_an_edit_names_what_it_leaves_stale(export, caplog):
+    run = density(export, roi=["GTV*", "ring(GTV-1, 12)"])
+    edit_mask(run.mask_file("P001_GTV-1"), slice(10, 11))
+    cases = density(export, roi=["gtv-1", "ring(gtv-1, 12)"]).cases
+    assert cases["mask_source"].to_dict() == {"P001_GTV-1": "edited", "P001_ring_GTV-1_12": "user"}
+    assert "P001_ring_GTV-1_12 are made from a region as it was" in caplog.text

@@ -69,3 +69,16 @@ def test_labels_of_separate_commands_add_up_and_a_scan_is_reviewed_whole(reviewe
     density(rows, "labels")
     Path("labels/review.csv").write_text("case_id,decision\n17,reject\n")
     assert state(density(rows[1:], "labels")) == {"0017_2": ["user", "reject"], "0017_1": ["user", "reject"]}
+
+
+def test_a_mask_that_is_only_saved_again_stays_rejected(reviewed):
+    run = density(listing(), "other")
+    run.decide("0017", "reject")
+    edit_mask(run.mask_file("0017"), slice(0))
+    assert state(density(listing(), "other")) == {"0017": ["user", "reject"]}
+
+
+def test_a_row_whose_id_became_a_date_is_found_by_its_mask(reviewed):
+    density(listing().assign(ID="3-1"))
+    pd.read_csv("run/cases.csv").assign(case_id="01-Mar", mine="x").to_csv("run/cases.csv", index=False)
+    assert density(listing().assign(ID="3-1")).cases["mine"].to_dict() == {"3-1": "x"}
