@@ -74,7 +74,8 @@ def validate(
             updated = replace(validation.recalibration.model, description=report.describe_update(validation))
             with saving(updated, scratch / "model") as copy:
                 copy_extraction(loaded, copy)
-        report.write_validation_report(scratch, validation, loaded.folder and read_extraction(loaded.folder))
+        extraction = read_extraction(loaded.folder) if loaded.folder else None
+        report.write_validation_report(scratch, validation, extraction)
         (scratch / "metrics.json").write_text(json.dumps(numbers, indent=1), encoding="utf-8")
     for caution in report.cautions(validation):
         logger.warning("%s", caution)

@@ -50,7 +50,8 @@ def by_subgroup(dataset: Dataset, scored: Scored | None) -> dict[tuple[str, str]
 
 def _subgroups(dataset: Dataset) -> dict[str, pd.Series]:
     """Age and sex come first, as a reader looks for them."""
-    first, others = {}, {}
+    first: dict[str, pd.Series] = {}
+    others: dict[str, pd.Series] = {}
     for variable in dataset.schema.variables:
         if len(dataset.blocks[variable.block]) > WIDEST_DESCRIBED_BLOCK and not variable.levels:
             continue

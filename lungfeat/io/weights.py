@@ -54,7 +54,7 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, otherwise: str = "") -> Path:
     """The published weights called `name`, downloaded if need be, with their hash checked."""
     download = DOWNLOADS[name]
     target = cache_folder() / download.file
@@ -70,7 +70,7 @@ def fetch(name: str) -> Path:
         except Exception as error:  # each of the HTTP libraries underneath has its own errors
             raise WeightsError(
                 f"The {name} weights could not be downloaded ({type(error).__name__}). On a machine with "
-                f"internet access get {download.url}, and put it at {target}."
+                f"internet access get {download.url}, and put it at {target}. {otherwise}".rstrip()
             ) from error
         _check_hash(scratch, download, f"The download of {download.url} is damaged. Try again")
     return target

@@ -47,8 +47,12 @@ class Profile(Form):
             for name, columns in blocks.items()
         }
         seen = [() if cases is None else names(cases) for names in (scanners, protocols)]
-        known = [tuple(sorted(set(names))) for names in (*seen, () if dataset.site is None else dataset.site)]
-        return cls(low, high, np.nan_to_num(median), blocks, limits, *known, mean=dataset.X.mean().to_numpy())
+        seen.append(() if dataset.site is None else dataset.site)
+        scanner_names, protocol_names, sites = (tuple(sorted(set(names))) for names in seen)
+        means = dataset.X.mean().to_numpy()
+        return cls(
+            low, high, np.nan_to_num(median), blocks, limits, scanner_names, protocol_names, sites, means
+        )
 
     def apply(self, X: NDArray) -> NDArray:
         return _overshoot(X, self.low, self.high)

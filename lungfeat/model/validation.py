@@ -17,9 +17,11 @@ from lungfeat.evaluation.scored import Fold, Scored
 from lungfeat.evaluation.summary import summarise_cohort
 from lungfeat.learn.fitting import fit_model
 from lungfeat.learn.forms.basic import Chain
+from lungfeat.learn.forms.points import WithPoints
 from lungfeat.learn.forms.recalibration import LinearPredictor
 from lungfeat.learn.ridge import RidgeModel
 from lungfeat.learn.thresholds import Threshold
+from lungfeat.model.explain import flatten
 from lungfeat.model.prediction import outcome_of, outputs
 from lungfeat.model.profile import Profile
 from lungfeat.model.store import Model
@@ -34,7 +36,7 @@ PENALTY = 0.01  # enough to keep the slope finite where the classes do not overl
 
 
 @dataclass(frozen=True, eq=False)
-class Recalibration:
+class ModelUpdate:
     model: Model
     results: CohortResults  # with the recalibration cross-validated
 
@@ -46,7 +48,7 @@ class Validation:
     shifts: pd.DataFrame | None  # None if the model holds nothing of its training rows
     adapted: dict[str, bool]  # each new site or scanner, and whether ComBat adapted to it
     familiar_rows: int  # that seem to have been trained on
-    recalibration: Recalibration | None
+    recalibration: ModelUpdate | None
 
 
 def validate_model(model: Model, dataset: Dataset, recalibrate: bool) -> Validation:
@@ -121,7 +123,7 @@ def _familiar_rows(model: Model, results: CohortResults) -> int:
     return int(agree.sum()) if is_beyond_chance else 0
 
 
-def _recalibrate(model: Model, results: CohortResults, values: NDArray) -> Recalibration:
+def _recalibrate(model: Model, results: CohortResults, values: NDArray) -> ModelUpdate:
     """The outcome's plain regression, on the model's own linear predictor."""
     outcome, threshold = outcome_of(model), stored_threshold(model)
     dataset, scored_before = results.dataset, results.models[SAVED]
@@ -138,13 +140,15 @@ def _recalibrate(model: Model, results: CohortResults, values: NDArray) -> Recal
     scored = evaluate({RECALIBRATED: regression}, problem, Design(), jobs=1)
     fitted = fit_model(regression, problem.X, problem.y, problem.groups)
     cutoff = find_threshold(fitted, problem) if problem.has_threshold else None
+    # A card beside the model would go on giving its old risks.
+    steps = [step.model if isinstance(step, WithPoints) else step for step in flatten(model.form)]
     updated = replace(
         model,
-        form=Chain((model.form, predictor, fitted.freeze())),
+        form=Chain((*steps, predictor, fitted.freeze())),
         threshold=cutoff.value if cutoff else None,
         extras=model.extras | ({"cutoff": tuple(cutoff)} if cutoff else {}),
     )
-    return Recalibration(updated, CohortResults.of(dataset, RECALIBRATED, scored))
+    return ModelUpdate(updated, CohortResults.of(dataset, RECALIBRATED, scored))
 
 
 def _require_enough(dataset: Dataset) -> None:

@@ -118,7 +118,7 @@ def refuse_off_scale(sheet: Sheet, name: str, values: Values, known: Variable, s
         )
 
 
-def round_outwards(low: Values, high: Values) -> tuple[Values, Values]:
+def round_outwards(low: Values | np.float64, high: Values | np.float64) -> tuple[Values, Values]:
     """Round numbers strictly beyond each range, so that they are no patient's own. Zero stays a limit."""
     with np.errstate(divide="ignore", invalid="ignore"):
         step = 5 * 10 ** np.floor(np.log10(np.where(high > low, high - low, np.abs(high) + 1) / 20))

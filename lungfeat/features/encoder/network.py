@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from lungfeat.features.encoder.identity import PUBLISHED, UNTRAINED
 from lungfeat.io.weights import fetch, load_checkpoint, load_strictly
 
+WITHOUT_ENCODER = "To go on without Med3D, give --features radiomics,density."
+
 
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> None:
@@ -55,7 +57,7 @@ def load_network(encoder: str | os.PathLike) -> Med3DResNet10:
     if encoder == UNTRAINED:
         _draw_weights(network)
     else:
-        path = fetch(str(encoder)) if encoder in PUBLISHED else Path(encoder)
+        path = fetch(str(encoder), WITHOUT_ENCODER) if encoder in PUBLISHED else Path(encoder)
         load_strictly(network, load_checkpoint(path), path)
     return network.eval().requires_grad_(False)
 

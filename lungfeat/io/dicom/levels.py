@@ -34,9 +34,11 @@ class SliceLevels:
     def skips_slices(self, drawn: dict[float, Plane]) -> bool:
         """Whether one object goes on across acquired slices that were mostly left out."""
         levels = sorted(drawn)
+        if len(levels) <= 2:
+            return False
         steps = np.diff(np.searchsorted(self.acquired, levels))
         across_gaps = [(drawn[low] & drawn[high]).any() for low, high in pairwise(levels)] & (steps > 1)
-        return len(levels) > 2 and bool(across_gaps.mean() > 0.5)
+        return bool(across_gaps.mean() > 0.5)
 
     def to_scan(self, drawn: dict[float, Plane]) -> NDArray[np.bool_]:
         inside = self.layout.allocate(np.bool_)

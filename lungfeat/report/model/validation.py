@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lungfeat.evaluation import intervals
-from lungfeat.model.validation import LARGE_SHIFT, Recalibration, Validation, stored_threshold
+from lungfeat.model.validation import LARGE_SHIFT, ModelUpdate, Validation, stored_threshold
 from lungfeat.report.model.assembly import cohort_cautions, headline, write_report
 from lungfeat.report.model.methods import adaptation, methods_section
 from lungfeat.report.model.patients import patients
@@ -95,7 +95,7 @@ def _shifts(validation: Validation) -> Section:
     return Section(title, [Table("shift", table, caption)])
 
 
-def _recalibration(found: Recalibration | None) -> Section:
+def _recalibration(found: ModelUpdate | None) -> Section:
     if found is None:
         return Section("After recalibration", [])
     opening = (

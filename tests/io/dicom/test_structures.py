@@ -126,6 +126,14 @@ def test_lung_whose_name_is_not_understood_is_not_dropped(tmp_path, scan):
     assert "2 (Lung_L_new)" in mask_refusal(path, scan)
 
 
+def test_a_structure_on_one_slice_and_an_empty_one_are_read(tmp_path, scan):
+    nodule = TUMOUR.copy()
+    nodule[11:] = False
+    file = save_rtstruct(tmp_path / "rs.dcm", {"GTV-1": nodule, "GTV-2": np.zeros_like(nodule)})
+    assert nodule.any(axis=(1, 2)).sum() == 1
+    np.testing.assert_array_equal(read_mask(file, scan, roi="GTV*").labels != 0, nodule)
+
+
 def test_holes_stay_open(tmp_path, scan):
     path = save_rtstruct(tmp_path / "a.dcm", {"Lungs": (LABELS > 0) & ~TUMOUR})
     np.testing.assert_array_equal(read_mask(path, scan).labels, LABELS * ~TUMOUR)
