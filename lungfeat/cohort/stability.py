@@ -59,7 +59,10 @@ def write_stability(run: Run, repeated: list[tuple[str, str]] | None) -> None:
         return
     write_table(table.round(4), file)
     share = (table["icc"] >= STABLE_ICC).mean()
-    logger.info("%.0f%% of the features have an ICC of %g or more. See %s.", 100 * share, STABLE_ICC, file)
+    logger.info(
+        "In %d perturbed scans, %.0f%% of the features have an ICC of %g or more. See %s.",
+        *(table["perturbed_scans"].max(), 100 * share, STABLE_ICC, file),
+    )
 
 
 def feature_family(block: str, name: str) -> str:

@@ -8,7 +8,7 @@ from scipy import ndimage
 from lungfeat import LungfeatError, Mask, chest_phantom, forget, radiomics_features, write_mask, write_scan
 from lungfeat.api.extract import extract_with_recipe
 from lungfeat.features.icc import icc
-from tests.cohort.scans import SHAPE, density, stamps
+from tests.cohort.scans import QUICK, SHAPE, density, stamps
 
 FIRST_ORDER = {"features": "radiomics", "params": {"featureClass": {"firstorder": ["Mean", "Variance"]}}}
 
@@ -139,3 +139,14 @@ def test_stability_is_kept_up_to_date_and_uses_real_repeats(monkeypatch):
     forget(run, "P0")
     assert run.stability()["repeat_pairs"][0] == 3
     assert density(rows[2:], stability=False).stability() is None
+
+
+def test_each_region_and_block_has_its_own_stability(monkeypatch):
+    monkeypatch.setattr("lungfeat.features.perturbation.MASK_CHANGES", (0, 1))
+    rows = manifest({f"s{n}": chest_phantom(SHAPE, 0.2 * n, seed=n) for n in range(3)})
+    options = QUICK | FIRST_ORDER | {"features": "radiomics,cnn", "roi": [1, 2]}
+    table = density(rows, stability=True, **options).stability()
+    assert table.groupby(["block", "region"]).size().to_dict() == {
+        (block, region): count for block, count in (("cnn", 13_824), ("radiomics", 2)) for region in "12"
+    }
+    assert (table["perturbed_scans"] == 3).all() and table.groupby("block")["icc"].count().all()
