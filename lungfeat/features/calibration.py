@@ -10,7 +10,7 @@ from scipy import ndimage
 from lungfeat.features.survey import Cells, Survey, grown
 
 TRUE_AIR_HU, TRUE_TISSUE_HU = -1000.0, 45.0
-ROOM_AIR_LIMITS_HU = (-1018, -983)
+ROOM_AIR_LIMITS_HU = (-1016, -983)
 TRACHEA_LIMITS_HU = (-1020, -920)  # scatter and partial volume raise it
 TRACHEA_EXCESS_HU = 24  # over room air: the median of 17 real scans, in which it is 0 to 52
 HIGHEST_AIR_HU = -850  # anything denser is cloth, foam or lung

@@ -70,7 +70,7 @@ def measure_density(
     if mask.scheme == "region":
         return measures.of("region", hu[inside])
     lungs = Slices.of(inside, spacing[1:])
-    found = {}
+    found: dict[str, float] = {}
     for part, values in _parts(hu, labels, mask, lungs):
         found |= measures.of(part, values)
     upper, lower = (found[f"{part}_third_laa950_pct"] for part in ("upper", "lower"))

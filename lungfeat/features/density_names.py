@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 from lungfeat.errors import LungfeatError
 
@@ -45,10 +46,10 @@ def density_meaning(name: str) -> str:
     return ""
 
 
-def checked_thresholds(given: Iterable[float | str]) -> list[int]:
+def checked_thresholds(given: Any) -> list[int]:
     """Thresholds of low attenuation as negative whole numbers. The sign may be left out, as in LAA-950's name."""
     thresholds = set()
-    for each in given:
+    for each in [given] if isinstance(given, str | float | int) else given:
         for text in str(each).split(","):
             if not re.fullmatch(r"[-−]?(\d{3}|10[0-2]\d)(\.0)?", text.strip()):
                 raise LungfeatError(

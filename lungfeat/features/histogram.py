@@ -24,7 +24,7 @@ class Histogram:
             counts += np.bincount(hu[start : start + 2**18].view(np.uint16), minlength=2**16)
         counts = np.roll(counts, 2**15)
         held = np.flatnonzero(counts)
-        return cls(held - 2.0**15, counts[held])
+        return cls(held.astype(np.float64) - 2**15, counts[held])
 
     @property
     def size(self) -> int:
