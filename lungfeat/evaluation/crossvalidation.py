@@ -159,7 +159,8 @@ def _cross_validated(model: Any, training: Problem) -> NDArray[np.float64]:
 
 def _run_split(entries: Sequence[tuple[str, Any, bool]], problem: Problem, split: Split) -> dict[str, Fold]:
     """Each entry is a model's name, the model, and whether it is the first."""
-    training, folds = problem.take(split.train), {}
+    training = problem.take(split.train)
+    folds: dict[str, Fold] = {}
     with sharing():
         for entry in entries:
             folds |= _fit_and_predict(*entry, problem, training, split)

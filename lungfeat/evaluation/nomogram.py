@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from lungfeat.evaluation.experiment import Experiment
 from lungfeat.evaluation.models import block_positions
 from lungfeat.evaluation.request import outcome_of
-from lungfeat.evaluation.spreadsheet import Sheet, predictions_from, round_values
+from lungfeat.evaluation.spreadsheet import Worksheet, predictions_from, round_values
 from lungfeat.learn.lasso import LassoSelector
 from lungfeat.learn.nomogram import Formula, Nomogram
 from lungfeat.options.training import Settings
@@ -40,7 +40,7 @@ class Chart:
     predictions: list[Scale]  # in total points
     paths: dict[str, LassoSelector]
     coefficients: pd.DataFrame  # of the rad-scores
-    sheet: Sheet  # the training rows, worked through
+    sheet: Worksheet  # the training rows, worked through
 
 
 def nomogram_entry(dataset: Dataset, settings: Settings) -> dict[str, Nomogram]:
@@ -62,7 +62,7 @@ def fit_chart(model: Nomogram, experiment: Experiment) -> Chart:
     dataset, X = experiment.dataset, experiment.problem.X
     with threadpool_limits(1):
         model.fit(X, experiment.problem.y, dataset.groups)
-    schema, sheet = dataset.schema, Sheet(dataset.ids)
+    schema, sheet = dataset.schema, Worksheet(dataset.ids)
     formulas = (*model.rad_scores_.values(), *model.terms_.values())
     for column in (column for formula in formulas for column in formula.columns):
         sheet.add(schema.features[column], X[:, column])
@@ -89,8 +89,8 @@ def fit_chart(model: Nomogram, experiment: Experiment) -> Chart:
     predictors = [_in_points(scale, unit) for scale in scales]
     grid = np.linspace(0, sum(scale.points.max() for scale in predictors), 2001)
     predictions = []
-    for title, predict, formula in predictions_from(model.head_, schema):
-        sheet.add(title, predict(origin + unit * totals), formula.format(score=score))
+    for title, predict, template in predictions_from(model.head_, schema):
+        sheet.add(title, predict(origin + unit * totals), template.format(score=score))
         predictions.append(_prediction_scale(title, predict(origin + unit * grid), grid, schema))
     return Chart(predictors, predictions, model.selectors_, _coefficients(model, schema), sheet)
 

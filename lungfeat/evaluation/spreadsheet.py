@@ -17,7 +17,7 @@ Terms = Sequence[tuple[str, float, float]]  # a column, its weight, and what sta
 MOST_STEPS = 8  # between a scale's marks
 
 
-class Sheet:
+class Worksheet:
     """The IDs are column A, and the first patient is row 2. Formulas hold cells and numbers, and no user's text."""
 
     def __init__(self, ids: NDArray) -> None:

@@ -1,7 +1,7 @@
 """The model that radiomics papers print: a Lasso score for each wide block, beside a few clinical columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -84,7 +84,7 @@ class Nomogram(OutcomeEstimator):
             {name: np.asarray(at)[useful[at]] for name, at in each.items() if useful[at].any()}
             for each in (self.blocks, self.variables)
         )
-        lasso = {"cv": splits, "outcome": outcome}
+        lasso: dict[str, Any] = {"cv": splits, "outcome": outcome}
         rad_scores = self._fit_rad_scores(X, y, blocks, lasso)
         variables = _strongest(X, y, variables, LassoSelector(**lasso))
         clinical = [_standardised(X, at) for at in variables.values()]

@@ -40,7 +40,9 @@ def find_products(
         chi_squares = _chi_square(left.T @ powers, (left**2).T @ powers**2) / visits
         best = int((chi_squares - limits).argmax())
         power = (best,) * 2 if best < X.shape[1] else (int(paired[best - X.shape[1]]),) * 3
-        candidates = [(chi_squares[best] - limits[best], chi_squares[best], power)]
+        candidates: list[tuple[float, float, Term]] = [
+            (chi_squares[best] - limits[best], chi_squares[best], power)
+        ]
         if len(paired):
             factors = [(column,) for column in paired.tolist()] + [t for t in found if len(t) < MOST_FACTORS]
             chi_squares = _interactions(Products(tuple(factors)).apply(X), X[:, paired], left) / visits
@@ -87,7 +89,7 @@ def fit_products(X: NDArray, terms: list[Term]) -> Form:
     both = Beside((Columns(np.arange(X.shape[1])), Products(tuple(terms))))
     values = both.apply(X)
     centred = values - values.mean(axis=0)
-    linear = np.linalg.lstsq(*np.split(centred, [X.shape[1]], axis=1), rcond=1e-8)[0]
+    linear = np.linalg.lstsq(centred[:, : X.shape[1]], centred[:, X.shape[1] :], rcond=1e-8)[0]
     axes = np.vstack([-linear, np.eye(len(terms))])
     return Chain(
         (both, Projection(values.mean(axis=0), axes / np.maximum((centred @ axes).std(axis=0), 1e-6)))

@@ -32,8 +32,8 @@ def average(scores: Sequence[Score]) -> Score:
     known = [score for score in scores if not np.isnan(score.value)]
     if len(known) < 2:
         return (known or scores)[0]
-    value, influence = (np.mean([score[part] for score in known], axis=0) for part in (0, 1))
-    return Score(float(value), influence, known[0].bounds)
+    value = float(np.mean([score.value for score in known]))
+    return Score(value, np.mean([score.influence for score in known], axis=0), known[0].bounds)
 
 
 def roc_area(truth: NDArray[np.bool_], risk: NDArray, cell: NDArray | None = None) -> Score:

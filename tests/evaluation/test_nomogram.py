@@ -6,7 +6,7 @@ import pytest
 
 from lungfeat.evaluation.experiment import run_experiment
 from lungfeat.evaluation.nomogram import NOMOGRAM, fit_chart, nomogram_entry
-from lungfeat.evaluation.spreadsheet import Sheet
+from lungfeat.evaluation.spreadsheet import Worksheet
 from lungfeat.learn.nomogram import Nomogram
 from lungfeat.options.data import DataOptions
 from lungfeat.options.training import Design, Settings
@@ -83,7 +83,7 @@ def test_its_formulas_give_the_models_prediction(nomogram):
 
 
 def test_columns_are_lettered_as_in_a_spreadsheet():
-    sheet = Sheet(np.arange(1))
+    sheet = Worksheet(np.arange(1))
     for number in range(2, 704):
         sheet.add(str(number), np.zeros(1))
     assert [sheet.cell(name) for name in ("2", "26", "27", "702", "703")] == [

@@ -114,7 +114,7 @@ def nomogram_figure(chart: Chart) -> Figure:
     totals = round_values(np.array([0, sum(scale.points.max() for scale in chart.predictors)]).round())
     rulers = [
         Scale(title, [f"{mark:g}" for mark in marks], marks)
-        for title, marks in (("Points", np.arange(0, 101, 10)), (TOTAL, totals))
+        for title, marks in (("Points", np.linspace(0, 100, 11)), (TOTAL, totals))
     ]
     upper, lower = [rulers[0], *chart.predictors], [rulers[1], *chart.predictions]
     lines = [(scale, 100) for scale in upper] + [(scale, totals[-1]) for scale in lower]
