@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from lungfeat.scan import bounding_box
 from lungfeat.segmenter.gas import WALL_ABOVE_HU, foreign_air
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 SMALLEST_MERGED_PIECE = 3  # voxels
 LARGEST_FLAT_HOLE = 63  # pixels; a single slice has no cavities, so its small holes are filled
@@ -52,7 +52,7 @@ def merge_strays(labels: Labels, spare: int | None = None) -> Labels:
     if not labels.any():
         return labels
     box = bounding_box(labels)
-    found = Pieces(labels[box], "corners")
+    found = ConnectedPieces(labels[box], "corners")
     numbers = found.painted(np.arange(1, found.count + 1, dtype=np.int32))
     pieces = [
         _Piece(i + 1, int(found.values[i]), int(found.sizes[i]), found.box(i)) for i in range(found.count)
@@ -79,7 +79,7 @@ def keep_main_pieces(labels: Labels, share: float = 1.0, fill: bool = True) -> L
     if not labels.any():
         return kept
     box = bounding_box(labels)
-    pieces = Pieces(labels[box], "corners")
+    pieces = ConnectedPieces(labels[box], "corners")
     is_main = pieces.sizes >= share * pieces.largest_of_each_value()
     main = kept[box] = pieces.painted(pieces.values * is_main)
     for label in np.unique(pieces.values) if fill else ():
@@ -98,7 +98,7 @@ def _without_foreign_air(labels: Labels, hu: NDArray, spacing_mm: NDArray) -> La
 
 
 def _near_the_largest_piece(labels: Labels, step_mm: float) -> Labels:
-    pieces = Pieces(labels, "corners")
+    pieces = ConnectedPieces(labels, "corners")
     bottoms, tops = (ends[:, 0] for ends in pieces.bounds)
     largest = pieces.sizes.argmax()
     gaps_mm = np.maximum(bottoms - tops[largest], bottoms[largest] - tops) * step_mm
@@ -125,6 +125,6 @@ def _merge(
 
 
 def _filled(inside: NDArray[np.bool_], flat: bool) -> NDArray[np.bool_]:
-    gaps = Pieces(~inside)
+    gaps = ConnectedPieces(~inside)
     outside = gaps.reach_edge((1, 2)) | (gaps.sizes > LARGEST_FLAT_HOLE) if flat else gaps.reach_edge()
     return ~gaps.painted(outside)

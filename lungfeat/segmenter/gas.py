@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 WALL_ABOVE_HU = -750  # a wall half as thick as a slice still parts two bodies of air
 PURE_AIR_BELOW_HU = -940
@@ -22,7 +22,7 @@ def foreign_air(hu: NDArray, labels: NDArray[np.uint8], voxel_ml: float) -> Bina
     Such air is walled off from the lungs' air, holds next to no tissue, and has no lung beneath it.
     A bulla is either open to the lung or rests on it.
     """
-    pieces = Pieces(labels * (hu < WALL_ABOVE_HU))
+    pieces = ConnectedPieces(labels * (hu < WALL_ABOVE_HU))
     if pieces.count == 0:
         return np.zeros(labels.shape, bool)
     mass = pieces.sums(np.maximum(hu + 1000, 1))

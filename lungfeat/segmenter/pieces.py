@@ -19,7 +19,7 @@ Indices = NDArray[np.intp]
 _NEIGHBOURS = {"in plane": [(0, 1)], "faces": [(0, 1), (1, 0)], "corners": [(0, 1), (1, -1), (1, 0), (1, 1)]}
 
 
-class Pieces:
+class ConnectedPieces:
     """The pieces of equal, non-zero value, counted from 0 in the order of their first voxels."""
 
     def __init__(self, volume: NDArray[np.uint8] | NDArray[np.bool_], contact: Contact = "faces") -> None:

@@ -6,7 +6,7 @@ from lungfeat.scan import Mask, Scan
 from lungfeat.segmenter.checks import coverage, faults, findings
 from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement
 from lungfeat.segmenter.flags import CHECKS, Flag, Quality
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 UNUSABLE_WEIGHT = 2
 SHOWN_SLICES = 3
@@ -96,7 +96,7 @@ def _flag(name: str, measured: Measurement, chest: Chest | None) -> Flag:
 
 def _largest_piece(marked: Binary) -> tuple[np.ndarray, tuple[int, int, int]]:
     """Its start and stop along each axis, and its voxel nearest to the middle of its widest slice."""
-    pieces = Pieces(marked, "corners")
+    pieces = ConnectedPieces(marked, "corners")
     largest = pieces.sizes.argmax()
     piece = pieces.painted(np.arange(pieces.count) == largest)
     widest = int(piece.sum(axis=(1, 2)).argmax())

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from skimage.measure import label
 
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 
 @pytest.mark.parametrize("shape", [(7, 9, 11), (1, 20, 20), (6, 1, 8), (5, 5, 2)])
@@ -11,7 +11,7 @@ from lungfeat.segmenter.pieces import Pieces
 def test_the_pieces_are_scikit_images(shape, contact, connectivity):
     rng = np.random.default_rng(0)
     volume, weights = rng.choice(3, shape, p=[0.6, 0.2, 0.2]).astype(np.uint8), rng.random(shape)
-    pieces, expected = Pieces(volume, contact), label(volume, connectivity=connectivity)
+    pieces, expected = ConnectedPieces(volume, contact), label(volume, connectivity=connectivity)
     numbers = np.arange(1, pieces.count + 1)
     assert np.array_equal(pieces.painted(numbers), expected)
     assert np.array_equal(pieces.painted(pieces.values), volume)
@@ -21,5 +21,5 @@ def test_the_pieces_are_scikit_images(shape, contact, connectivity):
 
 
 def test_pieces_in_plane_stay_in_their_slice_and_an_empty_volume_has_none():
-    assert Pieces(np.ones((4, 3, 3), bool), "in plane").sizes.tolist() == [9] * 4
-    assert Pieces(np.zeros((4, 3, 3), bool)).count == 0
+    assert ConnectedPieces(np.ones((4, 3, 3), bool), "in plane").sizes.tolist() == [9] * 4
+    assert ConnectedPieces(np.zeros((4, 3, 3), bool)).count == 0

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lungfeat.scan import LEFT, RIGHT, Mask, Scan
 from lungfeat.segmenter.gas import foreign_air
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 GRID_MM = 3.5
 AIR_BELOW_HU = -500
@@ -75,7 +75,7 @@ class Chest:
     @cached_property
     def open_air(self) -> Binary:
         """Air that reaches the edge of its slice: the room's, and that of a lung which the picture cuts."""
-        pieces = Pieces(self.air, "in plane")
+        pieces = ConnectedPieces(self.air, "in plane")
         return pieces.painted(pieces.reach_edge((1, 2)))
 
     @cached_property

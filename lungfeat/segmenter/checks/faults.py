@@ -5,7 +5,7 @@ import numpy as np
 from lungfeat.scan import LEFT, LOBES, RIGHT, bounding_box
 from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, centre, grown
 from lungfeat.segmenter.gas import foreign_air
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 SOLID_ABOVE_HU = -200
 FAT_BELOW_HU, BONE_ABOVE_HU = -70, 150
@@ -18,7 +18,7 @@ def air_outside_mask(chest: Chest, pleural_air: Binary) -> Measurement:
     columns = np.arange(enclosed.shape[2])
     halves = np.where(columns < centre(~chest.open_air | chest.lungs)[2], np.uint8(RIGHT), np.uint8(LEFT))
     gas = foreign_air(chest.hu, halves * enclosed, chest.voxel_ml)
-    pieces = Pieces(chest.opened(enclosed & ~chest.lungs & ~grown(gas | pleural_air, (0, 1, 2)), 7))
+    pieces = ConnectedPieces(chest.opened(enclosed & ~chest.lungs & ~grown(gas | pleural_air, (0, 1, 2)), 7))
     contacts = pieces.sums(grown(chest.aerated, (0, 1, 2)))
     borders = contacts >= 0.25 * pieces.sizes ** (2 / 3)
     level = np.zeros_like(enclosed)
@@ -34,7 +34,7 @@ def foreign_air_in_mask(chest: Chest, explained: Binary) -> tuple[Measurement, M
     if chest.aerated.any():
         box = bounding_box(chest.aerated)
         in_thorax[box] = in_abdomen[: int(centre(chest.aerated)[0]), : box[1].stop] = True
-    pieces = Pieces(chest.foreign)
+    pieces = ConnectedPieces(chest.foreign)
     unexplained = pieces.sums(explained) < 0.1 * pieces.sizes
     is_gas = pieces.sums(in_abdomen & ~chest.open_air) > pieces.sizes / 2
     is_outside = ~is_gas & (pieces.sums(~in_thorax | chest.open_air) > pieces.sizes / 2)
@@ -44,7 +44,7 @@ def foreign_air_in_mask(chest: Chest, explained: Binary) -> tuple[Measurement, M
 
 def dense_tissue_in_mask(chest: Chest) -> Measurement:
     """Solid tissue, lesions apart. A lesion has lung beneath it, and holds little fat or bone."""
-    pieces = Pieces(chest.opened(chest.lungs & (chest.hu > SOLID_ABOVE_HU), 9))
+    pieces = ConnectedPieces(chest.opened(chest.lungs & (chest.hu > SOLID_ABOVE_HU), 9))
     on_lung = pieces.sums(np.maximum.accumulate(chest.aerated, axis=0)) > 0.5 * pieces.sizes
     inner = ~grown(chest.hu < SOLID_ABOVE_HU, (0, 1, 2))  # a lesion's blurred edge is as dense as fat
     fatty = pieces.sums(inner & (chest.hu < FAT_BELOW_HU)) > 0.15 * pieces.sizes
@@ -55,7 +55,7 @@ def dense_tissue_in_mask(chest: Chest) -> Measurement:
 def trachea_in_mask(chest: Chest) -> Binary:
     """Small separate pieces near the midline, in the slices of the mask's upper half."""
     z, _, x = bounding_box(chest.lungs)
-    pieces = Pieces(chest.lungs, "in plane")
+    pieces = ConnectedPieces(chest.lungs, "in plane")
     starts, stops = pieces.bounds
     areas_mm2 = pieces.sizes * chest.spacing_mm[1:].prod()
     off_middle_mm = np.abs(starts[:, 2] + stops[:, 2] - x.start - x.stop) / 2 * chest.spacing_mm[2]
@@ -65,7 +65,7 @@ def trachea_in_mask(chest: Chest) -> Binary:
 
 def stray_pieces(chest: Chest) -> Measurement:
     """What lies apart from its own lung, and is not foreign air."""
-    pieces = Pieces(np.uint8(RIGHT) * chest.right + np.uint8(LEFT) * chest.left, "corners")
+    pieces = ConnectedPieces(np.uint8(RIGHT) * chest.right + np.uint8(LEFT) * chest.left, "corners")
     lung_air = pieces.sums(chest.aerated)
     is_stray = lung_air < pieces.largest_of_each_value(lung_air)
     stray = pieces.painted(is_stray & (pieces.sums(chest.foreign) < pieces.sizes / 2))

@@ -4,7 +4,7 @@ import numpy as np
 
 from lungfeat.scan import bounding_box
 from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, centre, grown
-from lungfeat.segmenter.pieces import Pieces
+from lungfeat.segmenter.pieces import ConnectedPieces
 
 METAL_FROM_HU = 3000  # most scanners store no more than 3071, and bone stays far below
 CONTRAST_UP_TO_HU = 7000  # undiluted, in the veins beside the lungs
@@ -37,7 +37,7 @@ def pleural_air(chest: Chest) -> Binary:
     """Sheets of air without vessels between the lung and the chest wall. A bulla is rounder."""
     thorax = chest.air & ~chest.open_air | chest.aerated
     empty = chest.opened(thorax & (chest.hu < EMPTY_BELOW_HU), 7)
-    pieces = Pieces(empty)
+    pieces = ConnectedPieces(empty)
     is_sheet = pieces.sizes * chest.voxel_ml >= SMALLEST_SHEET_ML
     if not is_sheet.any() or chest.ml(empty) > MOST_EMPTY * chest.ml(thorax):
         return np.zeros_like(empty)
@@ -57,5 +57,5 @@ def pleural_air(chest: Chest) -> Binary:
 
 def _beside_vessels(empty: Binary, chest: Chest) -> Binary:
     """The voxels around small islands in `empty`."""
-    rest = Pieces(~empty, "in plane")
+    rest = ConnectedPieces(~empty, "in plane")
     return grown(rest.painted(rest.sizes * chest.spacing_mm[1:].prod() < 150))
