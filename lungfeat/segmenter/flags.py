@@ -8,7 +8,8 @@ from dataclasses import dataclass
 class Check:
     """A value above `limit` or below `floor` raises the flag, and one above `unusable` keeps the case out of models.
 
-    A flag is left out where one of `explained_by` is raised, since that is its cause.
+    A flag is left out where one of `explained_by` is raised, since that is its cause, unless the case
+    would then become usable.
     """
 
     meaning: str
@@ -41,6 +42,7 @@ CHECKS = {
         unit="%",
         limit=4,
         unusable=20,
+        explained_by=("half_chest",),
     ),
     "gas_in_mask": Check(
         "The mask holds gas of the stomach or bowel, which raises emphysema scores.",
@@ -101,7 +103,7 @@ CHECKS = {
         limit=6,
         weight=3,
         unusable=25,
-        explained_by=("half_chest", "upside_down"),
+        explained_by=("half_chest", "upside_down", "cut_by_field_of_view"),
     ),
     "cut_apex": Check(
         "The lungs reach the top of what was scanned, so part of them is missing.",

@@ -27,10 +27,11 @@ def assess(scan: Scan, mask: Mask, uncertainty: float | None = None, sides_swapp
         measured |= measure(chest, uncertainty or 0.0, sides_swapped)
     excess = {name: CHECKS[name].excess(each.value) for name, each in measured.items()}
     raised = {name for name in excess if excess[name] > 1}
+    unusable = {name for name in raised if measured[name].value > CHECKS[name].unusable}
     scores = {
         name: CHECKS[name].weight * (2 - 1 / excess[name])
         for name in excess
-        if name in raised and raised.isdisjoint(CHECKS[name].explained_by)
+        if name in raised and (unusable if name in unusable else raised).isdisjoint(CHECKS[name].explained_by)
     }
     flags = [_flag(name, measured[name], chest) for name in scores]
     flags.sort(key=lambda flag: (flag.unusable, scores[flag.name]), reverse=True)
@@ -76,7 +77,13 @@ def _severity(flags: list[Flag], scores: dict[str, float], excess: dict[str, flo
 
 def _flag(name: str, measured: Measurement, chest: Chest | None) -> Flag:
     check, value = CHECKS[name], round(float(measured.value), 2)
-    facts = name, check.message.format(value=value, ml=measured.ml), value, check.unit, value > check.unusable
+    facts = (
+        name,
+        check.message.format(value=value, ml=measured.ml),
+        value,
+        check.unit,
+        bool(measured.value > check.unusable),
+    )
     if chest and measured.slice_index is not None:
         index = measured.slice_index
         box, (_, row, column) = _largest_piece(chest.mask.labels[index : index + 1] > 0)

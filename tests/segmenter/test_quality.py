@@ -68,6 +68,16 @@ def test_gas_is_measured_in_millilitres(sound):
     assert assess(scan, mask).findings[0].value == pytest.approx(added_ml, rel=0.1)
 
 
+def test_a_slight_cut_does_not_excuse_a_scan_stored_head_down():
+    scan, mask = chest_phantom((120, 64, 64))
+    areas = np.count_nonzero(mask.labels, axis=(1, 2))
+    kept = np.s_[: int(np.argmax(areas > 0.2 * areas.max())) : -1]
+    quality = assess(
+        Scan.from_array(scan.hu[kept], scan.spacing_zyx_mm), Mask(mask.labels[kept].copy(), "sides")
+    )
+    assert {flag.name: flag.unusable for flag in quality.findings} == {"upside_down": True, "cut_apex": False}
+
+
 def test_thin_slices_far_apart_are_not_thick():
     scan, mask = chest_phantom((30, 64, 64))
     assert assess(scan, mask).findings[0].value == 10
