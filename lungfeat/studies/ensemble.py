@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from lungfeat.errors import LungfeatError
 from lungfeat.evaluation.experiment import LOGISTIC, Experiment
+from lungfeat.evaluation.models import block_positions
 from lungfeat.evaluation.scored import Scored
 from lungfeat.learn.choice import Arm, BestOf
 from lungfeat.learn.ensembles import Calibrated, FoldStacking, SoftVoting
@@ -104,7 +105,7 @@ class EnsembleStudy(Study):
             stage = self.stage(None, self._scaling)
             gone = columns.get_indexer(matching(options.eliminate, list(columns), "eliminate"))
             return stage.set_params(
-                blocks={name: np.setdiff1d(own, gone) for name, own in stage.blocks.items()}
+                blocks={name: np.setdiff1d(own, gone) for name, own in block_positions(self.dataset).items()}
             )
         top = options.top or (10 if self.paper else int(np.clip(np.ceil(len(columns) * 2 / 3), 10, 20)))
         return self.stage(

@@ -49,7 +49,7 @@ BINNED_COLUMNS = 50  # from this many, boosting bins them
 Parts = dict[tuple[str, str], NDArray[np.float32]]  # by block and part, for every row
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     experiment: str
     blocks: tuple[str, ...]
     classifier: str
@@ -57,7 +57,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ExperimentGrid:
-    scored: dict[Cell, Scored]
+    scored: dict[GridCell, Scored]
     table: pd.DataFrame  # every cell's scores
     audit: pd.DataFrame  # each AUC beside that with features chosen on all rows; empty unless asked for
     methods: str
@@ -91,7 +91,7 @@ def run_grid(
     training = [split.train for split in splits] + [np.arange(len(problem.y))] * audit
     tasks = [(problem, rows, positions, combat, settings.seed) for rows in training]
     parts = run_tasks(_fit_parts, tasks, "Fitting the blocks", settings.jobs)
-    cells = [Cell(*cell) for cell in itertools.product(EXPERIMENTS, block_sets(blocks), classifiers)]
+    cells = [GridCell(*cell) for cell in itertools.product(EXPERIMENTS, block_sets(blocks), classifiers)]
     audited = [cell for cell in cells if cell.experiment != "Original" and len(cell.blocks) == len(blocks)]
     scored = _score_cells(cells, list(zip(splits, parts, strict=False)), experiment)
     leaky = _score_cells(audited if audit else [], [(split, parts[-1]) for split in splits], experiment)
@@ -100,7 +100,7 @@ def run_grid(
     )
 
 
-def _table(scored: Mapping[Cell, Scored]) -> pd.DataFrame:
+def _table(scored: Mapping[GridCell, Scored]) -> pd.DataFrame:
     return pd.DataFrame(
         {"Experiment": cell.experiment, "Blocks": " + ".join(cell.blocks), "Classifier": cell.classifier}
         | {"Features": round(np.mean([found["columns"] for found in each.findings]))}
@@ -110,7 +110,7 @@ def _table(scored: Mapping[Cell, Scored]) -> pd.DataFrame:
     )
 
 
-def _audit(scored: Mapping[Cell, Scored], leaky: Mapping[Cell, Scored]) -> pd.DataFrame:
+def _audit(scored: Mapping[GridCell, Scored], leaky: Mapping[GridCell, Scored]) -> pd.DataFrame:
     return pd.DataFrame(
         {"Experiment": cell.experiment, "Classifier": cell.classifier}
         | {"Honest AUC": scored[cell].score("auc"), "Leaky AUC (invalid)": each.score("auc")}
@@ -119,7 +119,7 @@ def _audit(scored: Mapping[Cell, Scored], leaky: Mapping[Cell, Scored]) -> pd.Da
     )
 
 
-def _methods(scored: Mapping[Cell, Scored], blocks: Sequence[str], classifiers: Sequence[str]) -> str:
+def _methods(scored: Mapping[GridCell, Scored], blocks: Sequence[str], classifiers: Sequence[str]) -> str:
     widths = [found["columns"] for each in scored.values() for found in each.findings]
     sentences = [
         "Separately, min-max scaled, Lasso-selected, PCA-fused, and selected plus fused features of the blocks "
@@ -153,8 +153,8 @@ def _fit_parts(
 
 
 def _score_cells(
-    cells: Sequence[Cell], splits: Sequence[tuple[Split, Parts]], experiment: Experiment
-) -> dict[Cell, Scored]:
+    cells: Sequence[GridCell], splits: Sequence[tuple[Split, Parts]], experiment: Experiment
+) -> dict[GridCell, Scored]:
     labels, settings = replace(experiment.problem, X=np.empty((0, 0)), shuffle={}), experiment.settings
     tasks = [
         (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,8 @@ def _plausible(ordered: NDArray) -> tuple[float, float]:
 
 def factor_tables(factors: RiskFactors, dataset: Dataset) -> dict[str, pd.DataFrame]:
     """The tests of each candidate, the odds ratios, and the counts at each level."""
-    X, candidates, selector = dataset.X.to_numpy(), factors.candidates_, getattr(factors, "selector_", None)
+    X, candidates = dataset.X.to_numpy(), factors.candidates_
+    selector: Any = getattr(factors, "selector_", None)
     screened = isinstance(selector, RiskFactorSelector)
     if not screened:  # another selector has no odds ratios, so its factors get a regression of their own
         candidates = factors.factors_

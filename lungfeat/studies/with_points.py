@@ -77,5 +77,5 @@ def _cut_at(points: Points, risk: float) -> Points:
     step = 0.01 if any((factor.values % 0.5).any() for factor in points.factors) else 0.5
     totals = np.arange(0, sum(factor.values.max() for factor in points.factors) + 1.5 * step, step).round(2)
     return replace(
-        points, cutoff=float(totals[min(np.sum(points.risk(totals)[:, 1] < risk), len(totals) - 1)])
+        points, cutoff=float(totals[min(int(np.sum(points.risk(totals)[:, 1] < risk)), len(totals) - 1)])
     )

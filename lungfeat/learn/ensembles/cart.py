@@ -139,7 +139,7 @@ def _best_split(
         column, low, high, only = order[place], BINS, 0, -1
         for row in rows:
             if terms[row, COUNT] > 0:
-                own = np.intp(bins[column, row])
+                own: Any = np.intp(bins[column, row])
                 low, high = min(low, own), max(high, own)
                 for j in range(len(total)):
                     histogram[own, j] += terms[row, j]

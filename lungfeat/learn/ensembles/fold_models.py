@@ -65,7 +65,9 @@ class TrainingFold:
 
     def __init__(self, X: NDArray, y: NDArray, groups: NDArray, n_classes: int, steps: Preprocessing) -> None:
         self.n_classes, self.n_outliers = n_classes, 0
-        self.trimmer = self.transformer = self.sampler = None
+        self.trimmer: Any = None
+        self.transformer: Any = None
+        self.sampler: Any = None
         self.models: dict[str, Any] = {}
         if steps.trimmer is not None:
             self.trimmer = clone(steps.trimmer)
@@ -75,7 +77,7 @@ class TrainingFold:
         if steps.transformer is not None:
             self.transformer = once(fit_model, steps.transformer, X, codes, groups)
         self.rows: tuple[NDArray, ...] = (self.transform(X), codes, groups)
-        self.resampled = self.rows
+        self.resampled: tuple[NDArray, ...] = self.rows
         if steps.sampler is not None:
             self.sampler = clone(steps.sampler)
             self.resampled = self.sampler.fit_resample(self.rows[0], codes)

@@ -1,7 +1,6 @@
 """Recalibration of a classifier's probabilities."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,12 +29,12 @@ class DirichletCalibration(Form):
         return softmax(np.log(X + self.floor) @ self.weights + self.intercepts, axis=1)
 
     @classmethod
-    def fit(cls, held_out: NDArray, y: NDArray, floor: float = FLOOR) -> Self:
+    def fit(cls, held_out: NDArray, y: NDArray, floor: float = FLOOR) -> "DirichletCalibration":
         """Two classes get one positive slope, which keeps the ranking. Its log has a standard normal prior."""
         count = held_out.shape[1]
         logs, truth, spread = np.log(held_out + floor), np.eye(count)[y], MIXING_SD if count > 2 else 0.0
 
-        def form(parameters: NDArray) -> Self:
+        def form(parameters: NDArray) -> DirichletCalibration:
             """From the log slope, the mixing weights in units of their prior, and the intercepts."""
             mixing = spread * parameters[1:-count].reshape(count, count)
             return cls(np.exp(parameters[0]) * np.eye(count) + mixing, parameters[-count:], floor)

@@ -10,7 +10,7 @@ from lungfeat.evaluation.scored import Scored
 from lungfeat.report.curves import draw_roc, short
 from lungfeat.report.page import plot_style
 from lungfeat.report.sections import Caution, Item, Plot, Section, Table
-from lungfeat.studies.fusion import EXPERIMENTS, Cell, ExperimentGrid
+from lungfeat.studies.fusion import EXPERIMENTS, ExperimentGrid, GridCell
 
 PANELS_ACROSS = 3
 
@@ -67,7 +67,7 @@ def _heat_maps(table: pd.DataFrame) -> Figure:
 
 
 @plot_style()
-def _roc_panels(cells: dict[Cell, Scored]) -> Figure:
+def _roc_panels(cells: dict[GridCell, Scored]) -> Figure:
     sets = list(dict.fromkeys(cell.blocks for cell in cells))
     across = min(PANELS_ACROSS, len(sets))
     down = math.ceil(len(sets) / across)
