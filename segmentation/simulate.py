@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lungfeat.scan import AIR_HU, Scan, bounding_box
+from lungfeat.scan import AIR_HU, LEFT, RIGHT, Scan, bounding_box
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,9 @@ def thick_slices(case: Labelled, rng: np.random.Generator) -> Labelled:
 
 
 def prone(case: Labelled, rng: np.random.Generator) -> Labelled:
-    """Turned over with the header left as it was. With a true header, reading turns it back."""
-    return case.mapped(lambda volume: volume[:, ::-1, ::-1])
+    """Turned over with the header left as it was. The sides follow the header, so they change places."""
+    swapped = replace(case, labels=np.array([0, LEFT, RIGHT], np.uint8)[case.labels])
+    return swapped.mapped(lambda volume: volume[:, ::-1, ::-1])
 
 
 SIMULATIONS = (

@@ -20,7 +20,7 @@ NO_LUNG = {
     *(f"ID_00{number}" for number in (84, 86, 87, 94)),
 }
 # Rows and columns in which the network took gas or the air of the room for lung.
-NOT_LUNG = {
+NOT_LUNG: dict[str, list[tuple[slice, slice]]] = {
     "A067967-0": [np.s_[:, :50]],
     "A067967-1": [np.s_[:, 432:]],
     "ID_0052": [np.s_[:180, :], np.s_[:, 352:]],
@@ -59,7 +59,7 @@ class LoneSlice:
 
 
 def list_slices(data: Path) -> list[LoneSlice]:
-    patients = {}
+    patients: dict[Path, str] = {}
     for table in sorted(data.glob("slices/*/slices.csv")):
         with table.open(newline="") as file:
             patients |= {

@@ -110,5 +110,5 @@ class ResUNet(SegmentingNetwork):
         error = coarse.errors[clean.any(axis=(1, 2))].sum() + np.count_nonzero(
             (clean > 0) & (clean != coarse.classes)
         )
-        uncertainty = float(error) / max(np.count_nonzero(clean), 1)
+        uncertainty = float(error) / max(int(np.count_nonzero(clean)), 1)
         return Segmentation(Mask(labels, self.convention.scheme), uncertainty, coarse.turned_over)

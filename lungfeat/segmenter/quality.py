@@ -4,7 +4,7 @@ import numpy as np
 
 from lungfeat.scan import Mask, Scan
 from lungfeat.segmenter.checks import coverage, faults, findings
-from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement
+from lungfeat.segmenter.checks.chest import Binary, CheckResult, Chest
 from lungfeat.segmenter.flags import CHECKS, Flag, Quality
 from lungfeat.segmenter.pieces import ConnectedPieces
 
@@ -22,7 +22,7 @@ def assess(scan: Scan, mask: Mask, uncertainty: float | None = None, sides_swapp
         Those of the `Segmentation`, if a network made the mask and nobody has corrected it.
     """
     chest = None if mask.scheme == "region" or not mask.labels.any() else Chest(scan, mask)
-    measured = {"thick_slices": Measurement(scan.acquisition.thickness_mm or float(scan.spacing_zyx_mm[0]))}
+    measured = {"thick_slices": CheckResult(scan.acquisition.thickness_mm or float(scan.spacing_zyx_mm[0]))}
     if chest:
         measured |= measure(chest, uncertainty or 0.0, sides_swapped)
     excess = {name: CHECKS[name].excess(each.value) for name, each in measured.items()}
@@ -38,7 +38,7 @@ def assess(scan: Scan, mask: Mask, uncertainty: float | None = None, sides_swapp
     return Quality(tuple(flags), _severity(flags, scores, excess))
 
 
-def measure(chest: Chest, uncertainty: float = 0.0, sides_swapped: bool = False) -> dict[str, Measurement]:
+def measure(chest: Chest, uncertainty: float = 0.0, sides_swapped: bool = False) -> dict[str, CheckResult]:
     """The measurement behind each check of the lungs."""
     pleural_air = findings.pleural_air(chest)
     trachea = faults.trachea_in_mask(chest)
@@ -49,20 +49,20 @@ def measure(chest: Chest, uncertainty: float = 0.0, sides_swapped: bool = False)
         "gas_in_mask": gas,
         "mask_outside_body": outside_body,
         "dense_tissue_in_mask": faults.dense_tissue_in_mask(chest),
-        "airway_in_mask": Measurement(trachea.any(axis=(1, 2)).sum() * chest.spacing_mm[0], trachea),
+        "airway_in_mask": CheckResult(trachea.any(axis=(1, 2)).sum() * chest.spacing_mm[0], trachea),
         "stray_pieces": faults.stray_pieces(chest),
-        "sides_swapped": Measurement(1.0, chest.right) if sides_swapped else faults.sides_swapped(chest),
+        "sides_swapped": CheckResult(1.0, chest.right) if sides_swapped else faults.sides_swapped(chest),
         "missing_lobe": faults.missing_lobes(chest),
-        "uncertain": Measurement(100 * uncertainty, faults.guessed_outline(chest)),
+        "uncertain": CheckResult(100 * uncertainty, faults.guessed_outline(chest)),
         "cut_apex": cut_apex,
         "cut_base": cut_base,
         "cut_by_field_of_view": coverage.cut_by_field_of_view(chest),
         "half_chest": coverage.half_chest(chest),
         "upside_down": coverage.upside_down(chest),
         "metal": findings.metal(chest),
-        "pneumothorax": Measurement(chest.ml(pleural_air), pleural_air),
-        "implausible_volume": Measurement(chest.ml(chest.lungs) / 1000),
-        "side_ratio": Measurement(chest.share_of_mask(chest.right).value),
+        "pneumothorax": CheckResult(chest.ml(pleural_air), pleural_air),
+        "implausible_volume": CheckResult(chest.ml(chest.lungs) / 1000),
+        "side_ratio": CheckResult(chest.share_of_mask(chest.right).value),
     }
 
 
@@ -75,7 +75,7 @@ def _severity(flags: list[Flag], scores: dict[str, float], excess: dict[str, flo
     return round(float(serious + unusable + min(notes + nearest / 2, 0.99)), 3)
 
 
-def _flag(name: str, measured: Measurement, chest: Chest | None) -> Flag:
+def _flag(name: str, measured: CheckResult, chest: Chest | None) -> Flag:
     check, value = CHECKS[name], round(float(measured.value), 2)
     facts = (
         name,

@@ -40,7 +40,8 @@ def test_another_convention_is_learnt_and_carries_over_to_a_new_patient(tmp_path
 
 def test_a_worse_model_is_not_the_result(tmp_path, monkeypatch):
     monkeypatch.setattr(training, "_learning_rate", lambda step, schedule: 0.5)
-    result = finetune(write_manifest(tmp_path, 2), tmp_path / "tuned", segmenter=SAMPLE, epochs=1)
+    manifest = write_manifest(tmp_path, 2, change=with_the_chest_wall)
+    result = finetune(manifest, tmp_path / "tuned", segmenter=SAMPLE, epochs=1)
     assert result.improved is False
     assert sha256(result.weights) == sha256(SAMPLE)
     assert "did not help" in result.report.read_text()
@@ -75,7 +76,7 @@ def test_the_same_call_resumes_after_a_kill(tmp_path, monkeypatch):
         return epoch(module, optimiser, batches, number, device)
 
     monkeypatch.setattr(training, "_train_epoch", dies_once)
-    manifest = write_manifest(tmp_path, 2)
+    manifest = write_manifest(tmp_path, 2, change=with_the_chest_wall)
     with pytest.raises(KeyboardInterrupt):
         finetune(manifest, tmp_path / "tuned", segmenter=SAMPLE, epochs=2)
     assert not (tmp_path / "tuned").exists()

@@ -18,7 +18,7 @@ Binary = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement:
+class CheckResult:
     """A check's value. `marked` shows its cause on the chest's grid, and `ml` is the volume of that."""
 
     value: float
@@ -55,8 +55,8 @@ class Chest:
     def ml(self, region: Binary) -> float:
         return np.count_nonzero(region) * self.voxel_ml
 
-    def share_of_mask(self, marked: Binary) -> Measurement:
-        return Measurement(100 * self.ml(marked) / self.ml(self.lungs), marked, self.ml(marked))
+    def share_of_mask(self, marked: Binary) -> CheckResult:
+        return CheckResult(100 * self.ml(marked) / self.ml(self.lungs), marked, self.ml(marked))
 
     def wall_cm2(self, outline: Binary | float) -> float:
         """The area of so many voxels of an outline, which runs along z."""

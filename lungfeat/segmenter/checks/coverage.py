@@ -3,27 +3,27 @@
 import numpy as np
 
 from lungfeat.scan import bounding_box
-from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, grown
+from lungfeat.segmenter.checks.chest import Binary, CheckResult, Chest, grown
 
 END_SHARE = 0.08  # of a lung's volume: its apex, or its base
 
 
-def cut_ends(chest: Chest) -> tuple[Measurement, Measurement]:
+def cut_ends(chest: Chest) -> tuple[CheckResult, CheckResult]:
     """The largest section of the lungs that has no scanned slice above it, and below it, against the widest."""
     hu, labels = chest.scan.hu, chest.mask.labels
     scanned = np.pad(np.ptp(hu[:, :: chest.steps[1] * 2, :: chest.steps[2] * 2], axis=(1, 2)) > 1, 1)
     widest = chest.lungs.sum(axis=(1, 2)).max() * chest.steps[1:].prod()
 
-    def largest(is_last: Binary) -> Measurement:
+    def largest(is_last: Binary) -> CheckResult:
         area, index = max(
             ((np.count_nonzero(labels[z]), int(z)) for z in np.flatnonzero(is_last)), default=(0, 0)
         )
-        return Measurement(min(100 * area / widest, 100), slice_index=index)
+        return CheckResult(min(100 * area / widest, 100), slice_index=index)
 
     return largest(scanned[1:-1] & ~scanned[2:]), largest(scanned[1:-1] & ~scanned[:-2])
 
 
-def cut_by_field_of_view(chest: Chest) -> Measurement:
+def cut_by_field_of_view(chest: Chest) -> CheckResult:
     """The area in cm² over which the lungs' air meets the picture's edge or its padding, with no wall between."""
     lung_air = chest.aerated & ~grown(chest.foreign)
     border = np.ones(lung_air.shape, bool)
@@ -35,12 +35,12 @@ def cut_by_field_of_view(chest: Chest) -> Measurement:
     edge_mm = (
         np.count_nonzero(labels[:, [0, -1]]) * column_mm + np.count_nonzero(labels[:, :, [0, -1]]) * row_mm
     )
-    lung_share = np.count_nonzero(lung_air & border) / max(np.count_nonzero(chest.lungs & border), 1)
+    lung_share = int((lung_air & border).sum()) / max(int((chest.lungs & border).sum()), 1)
     edge_cm2 = lung_share * edge_mm * step_mm / 100
-    return Measurement(chest.wall_cm2(at_padding) + edge_cm2, at_padding | lung_air & border)
+    return CheckResult(chest.wall_cm2(at_padding) + edge_cm2, at_padding | lung_air & border)
 
 
-def half_chest(chest: Chest) -> Measurement:
+def half_chest(chest: Chest) -> CheckResult:
     """How deep, against the lungs' depth, a straight cut runs through a body that is too narrow for two lungs."""
     z, y, x = bounding_box(chest.aerated if chest.aerated.any() else chest.lungs)
     body = ~chest.air | chest.lungs
@@ -50,21 +50,21 @@ def half_chest(chest: Chest) -> Measurement:
     thirds = [third.sum() for third in np.array_split(chest.lungs[z, y, x], 3, axis=2)]
     has_mediastinum = thirds[1] < min(thirds[0], thirds[2])
     if has_mediastinum or not is_narrow:
-        return Measurement(0)
+        return CheckResult(0)
     cut = max(columns[[0, -1]], key=filled.__getitem__)
     marked = np.zeros_like(body)
     marked[z, y, cut] = body[z, y, cut]
-    return Measurement(100 * filled[cut], marked)
+    return CheckResult(100 * filled[cut], marked)
 
 
-def upside_down(chest: Chest) -> Measurement:
+def upside_down(chest: Chest) -> CheckResult:
     """How much wider the lungs are at the top than at the bottom. An apex is a small cap and a base a wide ring."""
     lungs = [side & chest.aerated for side in (chest.right, chest.left)]
     lungs = [lung for lung in lungs if lung.any()]
     if not lungs:
-        return Measurement(0)
+        return CheckResult(0)
     ratios = [_end_width(lung[::-1]) / _end_width(lung) for lung in lungs]
-    return Measurement(float(np.average(ratios, weights=[np.count_nonzero(lung) for lung in lungs])))
+    return CheckResult(float(np.average(ratios, weights=[np.count_nonzero(lung) for lung in lungs])))
 
 
 def _padding(chest: Chest) -> Binary:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lungfeat.scan import LEFT, LOBES, RIGHT, bounding_box
-from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, centre, grown
+from lungfeat.segmenter.checks.chest import Binary, CheckResult, Chest, centre, grown
 from lungfeat.segmenter.gas import foreign_air
 from lungfeat.segmenter.pieces import ConnectedPieces
 
@@ -12,7 +12,7 @@ FAT_BELOW_HU, BONE_ABOVE_HU = -70, 150
 TRACHEA_MM2 = 60, 700
 
 
-def air_outside_mask(chest: Chest, pleural_air: Binary) -> Measurement:
+def air_outside_mask(chest: Chest, pleural_air: Binary) -> CheckResult:
     """Air in the chest that borders widely on the mask's, or that lies level with it and is as large as a lobe."""
     enclosed = chest.air & ~chest.open_air
     columns = np.arange(enclosed.shape[2])
@@ -25,10 +25,10 @@ def air_outside_mask(chest: Chest, pleural_air: Binary) -> Measurement:
     level[bounding_box(chest.lungs)[:2]] = True
     large = pieces.sizes * chest.voxel_ml > 0.15 * chest.ml(chest.lungs)
     missed = pieces.painted(borders | large & ((contacts > 0) | (pieces.sums(level) > pieces.sizes / 2)))
-    return Measurement(100 * chest.ml(missed) / chest.ml(missed | chest.lungs), missed, chest.ml(missed))
+    return CheckResult(100 * chest.ml(missed) / chest.ml(missed | chest.lungs), missed, chest.ml(missed))
 
 
-def foreign_air_in_mask(chest: Chest, explained: Binary) -> tuple[Measurement, Measurement]:
+def foreign_air_in_mask(chest: Chest, explained: Binary) -> tuple[CheckResult, CheckResult]:
     """The gut's gas, enclosed under the lungs, and the air around the body. What meets `explained` is neither."""
     in_abdomen, in_thorax = np.zeros_like(chest.foreign), np.zeros_like(chest.foreign)
     if chest.aerated.any():
@@ -39,10 +39,10 @@ def foreign_air_in_mask(chest: Chest, explained: Binary) -> tuple[Measurement, M
     is_gas = pieces.sums(in_abdomen & ~chest.open_air) > pieces.sizes / 2
     is_outside = ~is_gas & (pieces.sums(~in_thorax | chest.open_air) > pieces.sizes / 2)
     gas, outside = pieces.painted(is_gas & unexplained), pieces.painted(is_outside & unexplained)
-    return Measurement(chest.ml(gas), gas), Measurement(chest.ml(outside), outside)
+    return CheckResult(chest.ml(gas), gas), CheckResult(chest.ml(outside), outside)
 
 
-def dense_tissue_in_mask(chest: Chest) -> Measurement:
+def dense_tissue_in_mask(chest: Chest) -> CheckResult:
     """Solid tissue, lesions apart. A lesion has lung beneath it, and holds little fat or bone."""
     pieces = ConnectedPieces(chest.opened(chest.lungs & (chest.hu > SOLID_ABOVE_HU), 9))
     on_lung = pieces.sums(np.maximum.accumulate(chest.aerated, axis=0)) > 0.5 * pieces.sizes
@@ -63,7 +63,7 @@ def trachea_in_mask(chest: Chest) -> Binary:
     return pieces.painted(like_trachea & (starts[:, 0] >= (z.start + z.stop) // 2))
 
 
-def stray_pieces(chest: Chest) -> Measurement:
+def stray_pieces(chest: Chest) -> CheckResult:
     """What lies apart from its own lung, and is not foreign air."""
     pieces = ConnectedPieces(np.uint8(RIGHT) * chest.right + np.uint8(LEFT) * chest.left, "corners")
     lung_air = pieces.sums(chest.aerated)
@@ -81,13 +81,13 @@ def _slices_against_the_rest(chest: Chest) -> Binary:
     return order * np.sign(order @ areas) < 0
 
 
-def sides_swapped(chest: Chest) -> Measurement:
+def sides_swapped(chest: Chest) -> CheckResult:
     swapped = chest.right.any() and chest.left.any() and centre(chest.right)[2] > centre(chest.left)[2]
-    return Measurement(float(swapped), chest.right)
+    return CheckResult(float(swapped), chest.right)
 
 
-def missing_lobes(chest: Chest) -> Measurement:
-    return Measurement(len(set(LOBES) - set(np.unique(chest.labels))) if chest.mask.scheme == "lobes" else 0)
+def missing_lobes(chest: Chest) -> CheckResult:
+    return CheckResult(len(set(LOBES) - set(np.unique(chest.labels))) if chest.mask.scheme == "lobes" else 0)
 
 
 def guessed_outline(chest: Chest) -> Binary:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lungfeat.scan import bounding_box
-from lungfeat.segmenter.checks.chest import Binary, Chest, Measurement, centre, grown
+from lungfeat.segmenter.checks.chest import Binary, CheckResult, Chest, centre, grown
 from lungfeat.segmenter.pieces import ConnectedPieces
 
 METAL_FROM_HU = 3000  # most scanners store no more than 3071, and bone stays far below
@@ -17,7 +17,7 @@ MOST_VESSELS = 0.02
 MOST_EMPTY = 0.65  # of the air in the chest; more than this is emphysema
 
 
-def metal(chest: Chest) -> Measurement:
+def metal(chest: Chest) -> CheckResult:
     """Cubic millimetres of metal in the mask, or in the body at its level."""
     hu, labels = chest.scan.hu, chest.mask.labels
     along_z, body = bounding_box(chest.lungs)[0], grown(~chest.open_air)
@@ -30,7 +30,7 @@ def metal(chest: Chest) -> Measurement:
             cells = cells[body[tuple(cells.T)] | (labels[z, rows, columns] > 0)]
             marked[tuple(cells.T)] = True
             count += len(cells)
-    return Measurement(count * chest.scan.spacing_zyx_mm.prod(), marked)
+    return CheckResult(count * chest.scan.spacing_zyx_mm.prod(), marked)
 
 
 def pleural_air(chest: Chest) -> Binary:
