@@ -96,10 +96,15 @@ def sharpened(
 
 
 def _neighbours(frames: Tensor, distance: float) -> Tensor:
-    """Each slice's index between those about `distance` slices below and above, of shape (slices, 3)."""
+    """Each slice's index between those about `distance` slices below and above, of shape (slices, 3).
+
+    A slice stands in for a neighbour that is blank padding, which would pass for the end of the lung.
+    """
     reach = max(1, round(distance))
     indices = torch.arange(len(frames))[:, None] + torch.tensor([-reach, 0, reach])
-    return indices.clamp(0, len(frames) - 1).to(frames.device)
+    indices = indices.clamp(0, len(frames) - 1).to(frames.device)
+    is_blank = frames.amax((1, 2)) - frames.amin((1, 2)) < 1
+    return torch.where(is_blank[indices], indices[:, 1:2], indices)
 
 
 def _outputs(network: FoldedResUNet, convention: Convention, frames: Tensor, stacks: Tensor) -> _Outputs:

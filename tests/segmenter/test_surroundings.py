@@ -72,6 +72,13 @@ def test_a_real_scans_mask_is_the_same_whatever_surrounds_it(change):
     assert dice(found[~added], plain.ravel()) > 0.99
 
 
+def test_lungs_that_blank_slices_cut_are_masked_up_to_the_cut():
+    hu = np.pad(SCAN.hu[31:40], ((4, 4), (0, 0), (0, 0)), constant_values=AIR_HU)
+    labels = load_segmenter().segment(Scan.from_array(hu, SPACING)).mask.labels
+    assert dice(labels[4] > 0, MASK.labels[31] > 0) > 0.98
+    assert not labels[:4].any() and not labels[-4:].any()
+
+
 def test_sides_follow_the_header_where_the_anatomy_does_not():
     scan = read_scan(ct_folder("train") / "lidc-0003.nii")
     found = load_segmenter().segment(
