@@ -31,4 +31,5 @@ $(BIN)/python:
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[dev]"
+	$(PIP) --no-deps lifelines  # a reference for tests, which would hold pandas below 3
 	touch $@ .venv/base

@@ -32,7 +32,7 @@ def simplify(doc: pdoc.doc.Doc) -> None:
 
 def _is_ours(member: pdoc.doc.Doc) -> bool:
     if isinstance(member, pdoc.doc.Function):
-        return bool(member.obj.__doc__) and member.obj.__module__.startswith("lungfeat")
+        return bool(member.obj.__doc__) and str(member.obj.__module__).startswith("lungfeat")
     return bool(member.docstring)
 
 
