@@ -20,7 +20,7 @@ wheel: .venv/dev
 	$(BIN)/python .ci/check_wheel.py
 
 docs: .venv/dev
-	$(BIN)/python docs/build_reference.py
+	$(BIN)/python -W ignore:::pdoc.doc_types docs/build_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,9 @@
 """Write the API reference to docs/api, from the docstrings of the modules that the manual shows."""
 
+import importlib
 import inspect
 from pathlib import Path
+from types import ModuleType
 
 import pdoc.doc
 import pdoc.render
@@ -19,7 +21,9 @@ MODULES = (
 def simplify(doc: pdoc.doc.Doc) -> None:
     """Leave out types, which NumPy spells out at great length, and members that have no docstring of ours."""
     if isinstance(doc, pdoc.doc.Function) and callable(doc.obj):
-        parameters = inspect.signature(doc.obj).parameters.values()
+        function = doc.wrapped if hasattr(doc.wrapped, "__signature__") else doc.obj  # with its options
+        doc.docstring, doc.decorators = inspect.cleandoc(function.__doc__ or ""), []
+        parameters = inspect.signature(function).parameters.values()
         untyped = [each.replace(annotation=each.empty) for each in parameters]
         doc.signature = pdoc.doc._PrettySignature(untyped)
     if isinstance(doc, pdoc.doc.Class):
@@ -32,13 +36,20 @@ def simplify(doc: pdoc.doc.Doc) -> None:
 
 def _is_ours(member: pdoc.doc.Doc) -> bool:
     if isinstance(member, pdoc.doc.Function):
-        return bool(member.obj.__doc__) and str(member.obj.__module__).startswith("lungfeat")
+        return bool(member.obj.__doc__) and str(getattr(member.obj, "__module__", "")).startswith("lungfeat")
     return bool(member.docstring)
+
+
+def _loaded(name: str) -> ModuleType:
+    """pdoc reads a module's namespace, where lazy exports are not until they are put there."""
+    module = importlib.import_module(name)
+    vars(module).update({each: getattr(module, each) for each in getattr(module, "__all__", ())})
+    return module
 
 
 def main() -> None:
     pdoc.render.configure(docformat="numpy", show_source=False, search=False)
-    modules = {name: pdoc.doc.Module.from_name(name) for name in MODULES}
+    modules = {name: pdoc.doc.Module(_loaded(name)) for name in MODULES}
     for name, module in modules.items():
         simplify(module)
         page = Path(__file__).with_name("api") / f"{name.replace('.', '/')}.html"
