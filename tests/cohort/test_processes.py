@@ -37,7 +37,10 @@ def finish(manifest, run, **options):
 
 def under_way(manifest, run):
     command = start("extract", manifest, "-o", run, *OPTIONS, "-j", "2")
-    wait_until(lambda: RunFolder(run).stored_ids() or command.poll() is not None)
+    folder = RunFolder(run)  # a case is saved once its mask has followed its record
+    wait_until(
+        lambda: any(folder.mask(name).exists() for name in folder.stored_ids()) or command.poll() is not None
+    )
     return command, [
         child for child in psutil.Process(command.pid).children() if "tracker" not in str(child.cmdline())
     ]
@@ -70,7 +73,10 @@ def test_a_stopped_command_leaves_no_worker_and_resumes(manifest, clean, tmp_pat
     }
     assert 0 < len(done) < COUNT - 1
     if stop == signal.SIGINT:
-        assert sorted(Run.open(tmp_path).blocks()["density"].index) == sorted(done)
+        listed = set(
+            Run.open(tmp_path).blocks()["density"].index
+        )  # the stop may part one record from its mask
+        assert set(done) <= listed <= set(stamps(tmp_path)) and len(listed) <= len(done) + 1
     finish(manifest, tmp_path)
     assert outputs(tmp_path) == clean
     assert done.items() <= stamps(tmp_path).items()
