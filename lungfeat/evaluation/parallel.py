@@ -33,7 +33,8 @@ def _results(function: Callable[..., T], tasks: list[tuple[Any, ...]], jobs: int
         while tasks and (min(jobs, len(tasks)) == 1 or time.monotonic() < until):
             yield function(*tasks.pop(0))
     if tasks:
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
+        # No memory maps: one that a worker still holds when joblib clears up ends in a traceback.
+        with joblib.parallel_config("loky", inner_max_num_threads=1, max_nbytes=None):
             calls = (joblib.delayed(_in_worker)(os.getpid(), function, task) for task in tasks)
             yield from joblib.Parallel(min(jobs, len(tasks)), return_as="generator", batch_size=1)(calls)
 
