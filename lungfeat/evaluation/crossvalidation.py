@@ -16,7 +16,7 @@ from lungfeat.evaluation.scored import Fold, Scored
 from lungfeat.learn.fitting import attribute_of, companions_of, findings_of, fit_model, outputs_of, widen
 from lungfeat.learn.folds import stratified_folds
 from lungfeat.learn.outcomes import Classes, Outcome, as_outcome
-from lungfeat.learn.sharing import sharing
+from lungfeat.learn.reuse import reusing_fits
 from lungfeat.learn.thresholds import Threshold
 from lungfeat.options.training import Design
 
@@ -161,7 +161,7 @@ def _run_split(entries: Sequence[tuple[str, Any, bool]], problem: Problem, split
     """Each entry is a model's name, the model, and whether it is the first."""
     training = problem.take(split.train)
     folds: dict[str, Fold] = {}
-    with sharing():
+    with reusing_fits():
         for entry in entries:
             folds |= _fit_and_predict(*entry, problem, training, split)
     return folds

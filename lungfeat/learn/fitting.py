@@ -72,11 +72,6 @@ def attribute_of(fitted: Any, name: str, default: Any = None) -> Any:
     return next((getattr(part, name) for part in classifiers if hasattr(part, name)), default)
 
 
-def threshold_of(fitted: Any) -> float:
-    """The cut-off on the probability that a classifier has learnt, else one half."""
-    return float(attribute_of(fitted, "threshold_", 0.5))
-
-
 def findings_of(fitted: Any) -> dict[str, Any]:
     """What the parts of a model report about their fit. An outer or earlier part has the last word."""
     reports = [part.findings() for part in parts(fitted) if hasattr(part, "findings")]

@@ -13,8 +13,8 @@ from lungfeat.learn.fitting import fit_model
 from lungfeat.learn.forms.base import Form
 from lungfeat.learn.forms.basic import Beside, Chain, Columns, Projection
 from lungfeat.learn.lasso import LassoSelector
+from lungfeat.learn.reuse import once
 from lungfeat.learn.scaling import SCALINGS, fit_components, fit_scaling, varying
-from lungfeat.learn.sharing import shared
 
 Blocks = Mapping[str, Sequence[int] | Sequence[str] | NDArray]
 WORTH_SHARING = 200  # columns
@@ -116,9 +116,7 @@ class BlockFusion(TransformerMixin, BaseEstimator):
     ) -> tuple[Form, NDArray]:
         local = LassoSelector(random_state=self.random_state) if self.local == "lasso" else self.local
         arguments = (X.take(columns, axis=1), y, groups, self.scaling, local, self.summary)
-        fitted = (
-            shared(_learn_block, *arguments) if len(columns) >= WORTH_SHARING else _learn_block(*arguments)
-        )
+        fitted = once(_learn_block, *arguments) if len(columns) >= WORTH_SHARING else _learn_block(*arguments)
         scaling, selector, chosen, features, output = fitted
         self.columns_[name], self.scalings_[name] = columns, scaling
         if selector is not None:

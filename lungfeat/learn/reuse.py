@@ -1,4 +1,4 @@
-"""A study's models often need the same fit on the same rows, which is then made once."""
+"""The models of one fold often need the same fit on the same rows, which is then made once."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +27,8 @@ def once(fit: Callable[..., T], *arguments: Any) -> T:
     if (cache := _CACHE.get()) is None:
         return fit(*arguments)
     key = joblib.hash(
-        [fit, *(np.ascontiguousarray(a) if isinstance(a, np.ndarray) else a for a in arguments)]
+        [fit, *(np.ascontiguousarray(a) if isinstance(a, np.ndarray) else a for a in arguments)],
+        hash_name="sha1",
     )
     if key not in cache:
         cache[key] = fit(*arguments)
